@@ -1,0 +1,3 @@
+"""A Kiro workspace kit for AWS Trainium."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from neuron_kit.cli.main import main
+
+main()

@@ -1,0 +1,45 @@
+"""Example arguments that stand for tensors and dtypes, whichever `nki` will receive them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+#: Bytes per element of every NKI dtype.
+DTYPE_SIZES = {
+    "bool": 1,
+    "int8": 1,
+    "uint8": 1,
+    "int16": 2,
+    "uint16": 2,
+    "int32": 4,
+    "uint32": 4,
+    "float16": 2,
+    "bfloat16": 2,
+    "float32": 4,
+    "tfloat32": 4,
+    "float8_e4m3": 1,
+    "float8_e4m3fn": 1,
+    "float8_e5m2": 1,
+    "float8_e8m0fnu": 1,
+    "float4_e2m1fn_x4": 2,
+    "float8_e4m3fn_x4": 4,
+    "float8_e5m2_x4": 4,
+}
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """`float32[128,512]`"""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True)
+class NkiName:
+    """A value that `nki` defines, by its full name: `nki.language.bfloat16`, `nki.language.add`."""
+
+    name: str

@@ -1,0 +1,59 @@
+"""The command table, and the one boundary at which failures become messages."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+
+import click
+
+from neuron_kit import __version__
+from neuron_kit.errors import KitError
+
+#: Each name is a module of this package with a `command`. Listing them imports none.
+COMMANDS = {
+    "init": "Deploy the kit into a workspace, or update it.",
+    "uninstall": "Remove the kit's unedited files from a workspace.",
+    "doctor": "Diagnose the installation, the hooks and the watcher.",
+    "check": "Check kernels with the kit's own front end.",
+    "explain": "Explain a diagnostic code.",
+    "watch": "Show verdicts live as files are saved.",
+    "status": "Show the current verdict on every kernel in the workspace.",
+    "hook": "Answer an agent's hook event.",
+}
+
+
+class LazyCommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"neuron_kit.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="neuron-kit")
+def cli() -> None:
+    """Feedback on NKI kernels for AWS Trainium, without the hardware."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="neuron-kit")
+    except (KitError, OSError) as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(2)
+    except Exception as error:
+        from neuron_kit.failures import log_failure
+
+        log = log_failure(" ".join(sys.argv[1:]), os.getcwd())
+        click.echo(f"error: a bug in neuron-kit ({error!r}). The details are in {log}", err=True)
+        sys.exit(2)

@@ -1,0 +1,30 @@
+"""Where the kit keeps things, in a workspace and for a user."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+CONFIG_NAME = "neuron-kit.yaml"
+#: Committed: the launcher, the hook client, the manifest and recorded inputs.
+KIT_FOLDER = Path(".kiro/neuron-kit")
+LAUNCHER = KIT_FOLDER / "run"
+#: Disposable and untracked: results and logs.
+CACHE_FOLDER = KIT_FOLDER / "cache"
+
+
+def find_workspace(start: Path) -> Path | None:
+    """The nearest folder at or above `start` that holds the kit's configuration."""
+    start = start.resolve()
+    return next((up for up in (start, *start.parents) if (up / CONFIG_NAME).is_file()), None)
+
+
+def user_home() -> Path:
+    """Per-user state. The `sh` launcher computes the same path, so it is alike on every system."""
+    return Path(os.environ.get("NEURON_KIT_HOME") or Path.home() / ".neuron-kit")
+
+
+def assets() -> Path:
+    """The folder with `hooks/`, `kiro/` and `steering/`: in the wheel, or the checkout itself."""
+    package = Path(__file__).parent
+    return package / "assets" if (package / "assets").is_dir() else package.parent

@@ -1,0 +1,53 @@
+"""The verdict on one file's kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.target import Target
+
+Status = Literal["passed", "failed", "unchecked"]
+
+
+@dataclass(frozen=True)
+class KernelVerdict:
+    file: str
+    #: None when the file is too broken to tell its kernels apart.
+    name: str | None
+    line: int | None
+    status: Status
+    assumed: Target
+    checked_by: tuple[str, ...] = ("kit",)
+    #: Why the status is `unchecked`.
+    reason: str | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> KernelVerdict:
+        nested = {"assumed": Target(**fields["assumed"]), "checked_by": tuple(fields["checked_by"])}
+        return cls(**{**fields, **nested})
+
+
+@dataclass(frozen=True)
+class FileReport:
+    file: str
+    kernels: tuple[KernelVerdict, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    #: Every path that the verdict rests on, with the digest of the bytes that were read, or None
+    #: where an import looked for a file and found none.
+    dependencies: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> bool:
+        return any(kernel.status == "failed" for kernel in self.kernels)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> FileReport:
+        """The inverse of `dataclasses.asdict`."""
+        return cls(
+            file=fields["file"],
+            kernels=tuple(map(KernelVerdict.from_json, fields["kernels"])),
+            diagnostics=tuple(map(Diagnostic.from_json, fields["diagnostics"])),
+            dependencies=fields["dependencies"],
+        )

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(autouse=True)
+def user_home(tmp_path_factory, monkeypatch):
+    """No test sees or changes the real user's state."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("NEURON_KIT_HOME", str(home))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    return home
+
+
+@pytest.fixture
+def shared():
+    """Sample cases that are kept outside the project."""
+    folder = REPOSITORY.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("no ../shared folder")
+    return folder
+
+
+@pytest.fixture
+def kit(tmp_path):
+    """Run `neuron-kit ARGS` as a real process, in `tmp_path` unless told otherwise."""
+
+    def run(*args, cwd=tmp_path, **options):
+        command = [sys.executable, "-m", "neuron_kit", *map(str, args)]
+        return subprocess.run(
+            command, cwd=cwd, capture_output=True, text=True, timeout=120, **options
+        )
+
+    return run
