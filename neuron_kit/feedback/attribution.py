@@ -1,0 +1,78 @@
+"""Whose edit caused a failure. In doubt it is not the agent's, and waits for the next prompt."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from neuron_kit.feedback.sessions import Session
+from neuron_kit.feedback.situation import Situation
+
+_EDITING_PROGRAM = re.compile(
+    r"(?<![\w./-])(?:(?:sed|perl)\s(?:[^\n]{0,200}\s)?(?:-[a-zA-Z]*i|--in-place)"
+    r"|(?:tee|cp|mv|rm|patch|git\s+(?:checkout|restore))\s)"
+)
+_REDIRECTION = re.compile(r""">\s*("[^"\n]*"|'[^'\n]*'|[^\s;|&>]+)""")
+
+
+def begin_turn(session: Session, situation: Situation) -> None:
+    session.excused, session.edits, session.command, session.blocks = [], {}, "", 0
+    before_action(session, situation)
+
+
+def before_action(session: Session, situation: Situation) -> None:
+    """Excuse the errors that stand now and are not the agent's, whatever it edits next."""
+    errors = [notice for notice in situation.notices if notice.kind == "error"]
+    own = files_changed_by_agent(session, situation, {notice.file for notice in errors})
+    foreign = {notice.key for notice in errors if notice.file not in own}
+    session.excused = sorted(foreign.union(session.excused))
+    session.unsettled = sorted(
+        file
+        for file in situation.pending
+        if file in session.unsettled or os.path.realpath(file) not in session.edits
+    )
+    session.sources = situation.all_sources()
+
+
+def after_command(session: Session, situation: Situation) -> None:
+    """Credit the agent with files that changed while a command that edits them by name ran.
+
+    Timing alone is not enough: a person may save while a test run, or its approval, is under way.
+    """
+    command, session.command = session.command, ""
+    edited = command if _EDITING_PROGRAM.search(command) else ""
+    edited += " " + " ".join(_REDIRECTION.findall(command))
+    for path, found in situation.all_sources().items():
+        if found != session.sources.get(path):
+            name = re.escape(os.path.basename(path))
+            if re.search(rf"(?<![\w.-]){name}(?![\w.-])", edited):
+                session.edits[os.path.realpath(path)] = found
+
+
+def files_changed_by_agent(session: Session, situation: Situation, files: set[str]) -> set[str]:
+    """Those of `files` whose verdict rests on an edit of the agent's, and on nobody else's."""
+    if not session.edits:
+        return set()
+    return {
+        file
+        for file in files.difference(session.unsettled)
+        if _only_agent_changed(session, file, situation.sources(file))
+    }
+
+
+def is_agents_edit(session: Session, path: str, found: str | None) -> bool:
+    return session.edits.get(os.path.realpath(path), "") == found
+
+
+def _only_agent_changed(session: Session, file: str, sources: dict[str, str | None]) -> bool:
+    touched = False
+    for path, found in sources.items():
+        if is_agents_edit(session, path, found):
+            touched = True
+        elif path in session.sources:
+            if found != session.sources[path]:
+                return False
+        # A helper that no kernel imported before may well be old. A kernel file is new.
+        elif path == file or os.path.realpath(path) in session.edits:
+            return False
+    return touched

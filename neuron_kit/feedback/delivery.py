@@ -1,0 +1,90 @@
+"""What a chat hears, and when: at its start, with a prompt, and as the agent tries to stop."""
+
+from __future__ import annotations
+
+from neuron_kit.feedback import attribution, messages
+from neuron_kit.feedback.notices import Notice
+from neuron_kit.feedback.sessions import Session
+from neuron_kit.feedback.situation import Situation
+
+#: Kiro may set no limit of its own, and every repair can bring a new error.
+BLOCKS_PER_TURN = 3
+
+
+def at_session_start(session: Session, situation: Situation) -> str:
+    attribution.begin_turn(session, situation)
+    session.told_errors, session.told_others = {}, {}
+    _catch_up(session, situation)
+    return messages.session_summary(situation)
+
+
+def at_prompt(session: Session, situation: Situation) -> str:
+    attribution.begin_turn(session, situation)
+    unseen, repaired = _catch_up(session, situation)
+    return messages.news(situation, unseen, repaired) if unseen or repaired else ""
+
+
+def at_stop(session: Session, situation: Situation) -> str:
+    """The reason to continue the turn, if there is one."""
+    owed = _owed(session, situation) if session.blocks < BLOCKS_PER_TURN else []
+    if not owed:
+        # Spec tasks start their turns without a prompt.
+        attribution.begin_turn(session, situation)
+        return ""
+    session.blocks += 1
+    for notice in owed:
+        if notice.kind == "error":
+            session.excused.append(notice.key)
+            session.told_errors[notice.key] = notice.file
+        else:
+            session.asked[notice.key] = session.told_others[notice.key] = notice.file
+    return messages.stop_reason(situation, owed)
+
+
+def _owed(session: Session, situation: Situation) -> list[Notice]:
+    """Errors that the agent caused, and kernels without inputs in files that it wrote."""
+    if not session.edits:
+        return []
+    settled = {*session.excused, *session.asked}
+    unsettled = [notice for notice in situation.notices if notice.key not in settled]
+    own = attribution.files_changed_by_agent(session, situation, {n.file for n in unsettled})
+
+    def wrote(file: str) -> bool:
+        return attribution.is_agents_edit(session, file, situation.sources(file).get(file))
+
+    return [
+        notice
+        for notice in unsettled
+        if notice.file in own
+        and (notice.kind == "error" or (notice.kind == "no-inputs" and wrote(notice.file)))
+    ]
+
+
+def _catch_up(session: Session, situation: Situation) -> tuple[list[Notice], list[str]]:
+    """Mark everything as told. Returns the unseen notices and the files that lost an error."""
+    errors = {n.key: n.file for n in situation.notices if n.kind == "error"}
+    others = {n.key: n.file for n in situation.notices if n.kind != "error"}
+    unseen = [
+        notice
+        for notice in situation.notices
+        if notice.key not in session.told_errors and notice.key not in session.told_others
+    ]
+    repaired = {
+        file
+        for key, file in session.told_errors.items()
+        if key not in errors and not situation.is_undecided(file)
+    }
+
+    def undecided(told: dict[str, str]) -> dict[str, str]:
+        return {key: file for key, file in told.items() if situation.is_undecided(file)}
+
+    failing = set(errors.values())
+    session.told_errors = undecided(session.told_errors) | errors
+    session.told_others = undecided(session.told_others) | others
+    # An error, such as one of syntax, can hide a kernel without answering the question.
+    session.asked = {
+        key: file
+        for key, file in session.asked.items()
+        if key in session.told_others or file in failing
+    }
+    return unseen, sorted(repaired)

@@ -1,0 +1,93 @@
+"""What each chat has been told and has done, on disk, so that any process can answer it."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from neuron_kit.files import digest, write_atomically
+from neuron_kit.paths import CACHE_FOLDER
+
+VERSION = 1
+SESSIONS_KEPT = 32
+LOCK_SECONDS = 2.0
+
+
+@dataclass
+class Session:
+    #: Notices that the agent has seen and that still stand: key -> file, for errors and the rest.
+    told_errors: dict[str, str] = field(default_factory=dict)
+    told_others: dict[str, str] = field(default_factory=dict)
+    #: Kernels for which Stop has asked for example inputs, likewise.
+    asked: dict[str, str] = field(default_factory=dict)
+
+    #: Errors that cannot block in this turn: someone else's, or delivered by Stop already.
+    excused: list[str] = field(default_factory=list)
+    #: Every source's digest just before the agent's latest action.
+    sources: dict[str, str | None] = field(default_factory=dict)
+    #: Files whose state before the agent's edits is unknown, because their check ran late.
+    unsettled: list[str] = field(default_factory=list)
+    #: Real path -> the digest that the agent left there in this turn, None if it deleted the file.
+    edits: dict[str, str | None] = field(default_factory=dict)
+    #: The shell command that is running.
+    command: str = ""
+    blocks: int = 0
+
+
+@contextlib.contextmanager
+def open_session(workspace: Path, session_id: str) -> Iterator[Session]:
+    """Lock, load and, if it changed, store a session. Parallel tool calls fire hooks at once."""
+    folder = workspace / CACHE_FOLDER / "sessions"
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{digest(ascii(session_id).encode())[:16]}.json"
+    with (folder / "lock").open("ab") as lock:
+        _acquire(lock)
+        session = _load(path)
+        before = {name: _copy(value) for name, value in vars(session).items()}
+        yield session
+        if vars(session) != before:
+            is_new = not path.exists()
+            write_atomically(path, json.dumps({"version": VERSION, "session": vars(session)}))
+            if is_new:
+                _drop_oldest(folder)
+
+
+def _copy(value: object) -> object:
+    return value.copy() if isinstance(value, dict | list) else value
+
+
+def _acquire(lock: IO[bytes]) -> None:
+    # Importing filelock would cost a cold hook more than all of its other work.
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.002)
+
+
+def _load(path: Path) -> Session:
+    """State that is missing, damaged or of another version starts afresh: news is repeated."""
+    fresh = Session()
+    with contextlib.suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+        stored = json.loads(path.read_bytes())
+        session = Session(**stored["session"])
+        if stored["version"] == VERSION and all(
+            type(value) is type(getattr(fresh, name)) for name, value in vars(session).items()
+        ):
+            return session
+    return fresh
+
+
+def _drop_oldest(folder: Path) -> None:
+    by_age = sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
+    for path in by_age[:-SESSIONS_KEPT]:
+        path.unlink()

@@ -1,0 +1,87 @@
+"""A workspace at the moment of one hook event."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.feedback.notices import Notice, notices_of
+from neuron_kit.files import digest
+from neuron_kit.paths import CONFIG_NAME
+from neuron_kit.report import FileReport
+
+if TYPE_CHECKING:
+    from neuron_kit.feedback.verdicts import Verdicts
+
+#: Spares the watcher from deriving the same notices at every event.
+_derived: dict[str, tuple[FileReport, tuple[Notice, ...]]] = {}
+
+
+@dataclass(frozen=True)
+class Situation:
+    workspace: Path
+    reports: dict[str, FileReport]
+    notices: list[Notice]
+    #: Files without a verdict yet. They are neither failing nor fixed.
+    pending: frozenset[str]
+    config_file: str
+    config_digest: str | None
+    #: None while the configuration is broken.
+    assumed: str | None
+
+    def sources(self, file: str) -> dict[str, str | None]:
+        """The digest of everything that the verdict on `file` rests on."""
+        return {self.config_file: self.config_digest, **self.reports[file].dependencies}
+
+    def all_sources(self) -> dict[str, str | None]:
+        sources = {self.config_file: self.config_digest}
+        for report in self.reports.values():
+            sources.update(report.dependencies)
+        return sources
+
+    def is_undecided(self, file: str) -> bool:
+        return file in self.pending or (self.assumed is None and file != self.config_file)
+
+
+def observe(verdicts: Verdicts, patience: float) -> Situation:
+    """Wait at most `patience` seconds for checks that are due."""
+    reports = verdicts.current(time.monotonic() + patience)
+    config = verdicts.workspace / CONFIG_NAME
+    config_file, assumed = str(config), None
+    if verdicts.config_error is None:
+        assumed = str(verdicts.config.target)
+    else:
+        # Verdicts under a guessed target could be false, so this is the only news.
+        fault = Diagnostic(None, "error", verdicts.config_error)
+        reports = {config_file: FileReport(config_file, diagnostics=(fault,))}
+    return Situation(
+        workspace=verdicts.workspace,
+        reports=reports,
+        notices=_notices(reports),
+        pending=frozenset(map(str, verdicts.pending)),
+        config_file=config_file,
+        config_digest=file_digest(config),
+        assumed=assumed,
+    )
+
+
+def file_digest(path: Path) -> str | None:
+    try:
+        return digest(path.read_bytes()) if path.is_file() else None
+    except OSError:
+        return None
+
+
+def _notices(reports: dict[str, FileReport]) -> list[Notice]:
+    for file in _derived.keys() - reports.keys():
+        del _derived[file]
+    notices: list[Notice] = []
+    for file, report in reports.items():
+        if report.diagnostics:
+            if file not in _derived or _derived[file][0] is not report:
+                _derived[file] = report, notices_of(report)
+            notices += _derived[file][1]
+    return notices
