@@ -1,0 +1,113 @@
+"""Finding a project's own Python files, without entering environments or ignored folders."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+#: A folder with one of these in it is a virtual or conda environment, or a tool's cache.
+FOREIGN_MARKERS = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
+FOREIGN_FOLDERS = frozenset({"__pycache__", "node_modules", "site-packages"})
+IGNORE_FILE = ".gitignore"
+
+
+class _Patterns:
+    """Lines in the syntax of `.gitignore`, relative to one folder."""
+
+    def __init__(self, folder: str, lines: Iterable[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        self._prefix = len(os.path.join(folder, ""))
+        self._spec = GitIgnoreSpec([])
+        for line in lines:
+            try:
+                self._spec += GitIgnoreSpec.from_lines([line])
+            except ValueError:
+                continue  # git passes over a malformed line too
+
+    def ignores(self, path: str) -> bool | None:
+        """None when no line speaks of `path`. A folder's path ends with a slash."""
+        return self._spec.check_file(path[self._prefix :]).include
+
+
+def is_python_name(name: str) -> bool:
+    """Hidden names are editors' drafts and macOS's `._` companions."""
+    return name.lower().endswith(".py") and not name.startswith(".")
+
+
+def is_skipped_folder_name(name: str) -> bool:
+    return name.startswith(".") or name in FOREIGN_FOLDERS
+
+
+def python_files(root: Path, exclude: Sequence[str] = ()) -> list[Path]:
+    """The project's Python files under `root`, sorted. `exclude` is as in `.gitignore`."""
+    return sorted(Path(file) for _, files in Scanner(root, exclude).walk() for file in files)
+
+
+class Scanner:
+    def __init__(self, root: Path, exclude: Sequence[str] = ()) -> None:
+        self._root = os.path.abspath(root)
+        self._exclude = _Patterns(self._root, exclude) if exclude else None
+
+    def excludes(self, path: str) -> bool:
+        return self._exclude is not None and bool(self._exclude.ignores(path))
+
+    def walk(
+        self, before_listing: Callable[[str], None] | None = None
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Each of the project's folders with its Python files. Folder links are not followed."""
+        waiting = [(self._root, self._inherited_rules())]
+        while waiting:
+            folder, rules = waiting.pop()
+            if before_listing:
+                before_listing(folder)
+            try:
+                with os.scandir(folder) as listing:
+                    entries = {entry.name: entry for entry in listing}
+            except OSError:
+                continue
+            if IGNORE_FILE in entries:
+                rules = (*_read_rules(folder, IGNORE_FILE), *rules)
+            files = []
+            for name, entry in entries.items():
+                if entry.is_dir(follow_symlinks=False):
+                    if self._enters(entry, rules):
+                        waiting.append((entry.path, rules))
+                elif is_python_name(name) and _is_file(entry) and not self.excludes(entry.path):
+                    files.append(entry.path)
+            yield folder, files
+
+    def _enters(self, entry: os.DirEntry[str], rules: Sequence[_Patterns]) -> bool:
+        path = entry.path + "/"
+        if is_skipped_folder_name(entry.name) or self.excludes(path):
+            return False
+        answers = (patterns.ignores(path) for patterns in rules)
+        if next((answer for answer in answers if answer is not None), False):
+            return False
+        return not any(os.access(path + marker, os.F_OK) for marker in FOREIGN_MARKERS)
+
+    def _inherited_rules(self) -> tuple[_Patterns, ...]:
+        """The rules of the repository above the root, nearest first."""
+        root = Path(self._root)
+        rules: list[_Patterns] = []
+        for folder in (root, *root.parents):
+            if folder != root:
+                rules += _read_rules(str(folder), IGNORE_FILE)
+            if os.path.exists(folder / ".git"):
+                rules += _read_rules(str(folder), ".git/info/exclude")
+                # A root that was asked for by name is scanned even if the repository ignores it.
+                return tuple(rule for rule in rules if not rule.ignores(self._root + "/"))
+        return ()
+
+
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    return os.path.isfile(entry.path) if entry.is_symlink() else entry.is_file()
+
+
+def _read_rules(folder: str, name: str) -> list[_Patterns]:
+    try:
+        text = Path(folder, name).read_text(encoding="utf-8-sig", errors="surrogateescape")
+    except OSError:
+        return []
+    return [_Patterns(folder, text.splitlines())]
