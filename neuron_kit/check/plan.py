@@ -1,0 +1,79 @@
+"""Combine options, configuration and the project's layout into a request."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from neuron_kit.check.request import CheckRequest, KernelPlan, Written
+from neuron_kit.config import Config, KernelSettings, retarget
+from neuron_kit.paths import CONFIG_NAME
+
+ENVIRONMENT_FOLDERS = (".venv", "venv", "env")
+
+
+def plan_check(
+    path: Path,
+    config: Config,
+    *,
+    kernel: str | None = None,
+    inputs: Sequence[str] = (),
+    target: str | None = None,
+    lnc: int | None = None,
+    nki: str | None = None,
+    time_limit: float | None = None,
+) -> CheckRequest:
+    """Options win over a kernel's entry, that over its file's, and that over the top level."""
+    file = Path(os.path.realpath(path))
+    root = config.workspace or file.parent
+    entries = config.entries_for(file)
+    whole_file = KernelPlan(config.target)
+    for entry in entries:
+        if entry.name is None:
+            whole_file = _apply(entry, whole_file, root)
+
+    def with_options(plan: KernelPlan) -> KernelPlan:
+        return replace(plan, target=retarget(plan.target, target, lnc, nki))
+
+    folders = [file.parent, *config.python_path, root, root / "src", *site_packages(root)]
+    return CheckRequest(
+        file=str(file),
+        folder=str(root),
+        search_paths=tuple(dict.fromkeys(map(str, folders))),
+        time_limit=time_limit or config.time_limit,
+        default=with_options(whole_file),
+        named={e.name: with_options(_apply(e, whole_file, root)) for e in entries if e.name},
+        kernel=kernel,
+        inputs=tuple(inputs),
+    )
+
+
+def site_packages(root: Path) -> list[Path]:
+    """Where the project's libraries are, found without running its interpreter."""
+    environments = [root / name for name in ENVIRONMENT_FOLDERS]
+    if active := os.environ.get("VIRTUAL_ENV"):
+        environments.append(Path(active))
+    for environment in environments:
+        if os.path.isdir(environment / "lib"):
+            found = sorted(environment.glob("lib/python*/site-packages"))
+            if found:
+                return found
+    return []
+
+
+def _apply(entry: KernelSettings, base: KernelPlan, root: Path) -> KernelPlan:
+    file = str(root / CONFIG_NAME)
+    plan = replace(
+        base,
+        target=retarget(base.target, entry.target, entry.lnc),
+        entry=Written(entry.name, file, entry.line) if entry.name else None,
+    )
+    if not entry.inputs and not entry.builder:
+        return plan
+    return replace(
+        plan,
+        inputs=tuple(Written(case.text, file, case.line) for case in entry.inputs),
+        builder=Written(entry.builder.text, file, entry.builder.line) if entry.builder else None,
+    )

@@ -1,0 +1,71 @@
+"""Everything that a check of one file needs, as plain data that can cross a pipe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from neuron_kit.target import Target
+
+
+@dataclass(frozen=True)
+class Written:
+    """Text from a comment or the configuration, and where it stands."""
+
+    text: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class KernelPlan:
+    """What the configuration and the options say about a kernel."""
+
+    target: Target = field(default_factory=Target)
+    inputs: tuple[Written, ...] = ()
+    #: `module:function`
+    builder: Written | None = None
+    #: The configuration's entry, if it names this kernel.
+    entry: Written | None = None
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> KernelPlan:
+        return cls(
+            Target(**fields["target"]),
+            tuple(Written(**case) for case in fields["inputs"]),
+            fields["builder"] and Written(**fields["builder"]),
+            fields["entry"] and Written(**fields["entry"]),
+        )
+
+
+@dataclass(frozen=True)
+class CheckRequest:
+    file: str
+    #: The working directory of the check.
+    folder: str
+    search_paths: tuple[str, ...]
+    #: Seconds for each kernel.
+    time_limit: float
+    #: For kernels that `named` leaves out.
+    default: KernelPlan = field(default_factory=KernelPlan)
+    named: dict[str, KernelPlan] = field(default_factory=dict)
+    #: `--kernel`
+    kernel: str | None = None
+    #: `--inputs`, one case each.
+    inputs: tuple[str, ...] = ()
+    #: Bytes.
+    memory_limit: int = 2 << 30
+
+    def plan_for(self, kernel: str | None) -> KernelPlan:
+        return self.named.get(kernel or "", self.default)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> CheckRequest:
+        """The inverse of `dataclasses.asdict`."""
+        nested = {
+            "search_paths": tuple(fields["search_paths"]),
+            "default": KernelPlan.from_json(fields["default"]),
+            "named": {name: KernelPlan.from_json(plan) for name, plan in fields["named"].items()},
+            "inputs": tuple(fields["inputs"]),
+        }
+        return cls(**{**fields, **nested})
