@@ -1,0 +1,1 @@
+"""Setting up, updating, diagnosing and removing the kit in a workspace."""

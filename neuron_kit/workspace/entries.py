@@ -1,0 +1,46 @@
+"""What the kit adds to the user's settings files."""
+
+from __future__ import annotations
+
+from neuron_kit.paths import LAUNCHER
+from neuron_kit.workspace.settings import SettingsEntry
+
+_TASK_LABEL = "neuron-kit: watch"
+
+#: Keeps the watcher alive while the folder is open, and fills the Problems panel.
+EDITOR_TASK = SettingsEntry(
+    path=".vscode/tasks.json",
+    blank_file='{\n  "version": "2.0.0",\n  "tasks": [\n  ]\n}\n',
+    section="tasks",
+    name=_TASK_LABEL,
+    name_field="label",
+    value={
+        "label": _TASK_LABEL,
+        "type": "shell",
+        "command": f"sh {LAUNCHER.as_posix()} watch --format problems",
+        "isBackground": True,
+        "runOptions": {"runOn": "folderOpen"},
+        "presentation": {"reveal": "never", "panel": "dedicated"},
+        "problemMatcher": {
+            "owner": "neuron-kit",
+            "source": "neuron-kit",
+            "fileLocation": ["relative", "${workspaceFolder}"],
+            "pattern": {
+                "regexp": r"^(.+?):(\d+):(\d+): (error|warning|note) (\w+): (.*)$",
+                "file": 1,
+                "line": 2,
+                "column": 3,
+                "severity": 4,
+                "code": 5,
+                "message": 6,
+            },
+            "background": {
+                "activeOnStart": True,
+                "beginsPattern": "^neuron-kit: checking",
+                "endsPattern": "^neuron-kit: done",
+            },
+        },
+    },
+)
+
+SETTINGS_ENTRIES = (EDITOR_TASK,)

@@ -1,0 +1,107 @@
+"""The record of what the kit put into a workspace. It is committed, so it names no machine."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from neuron_kit import __version__
+from neuron_kit.errors import KitError
+from neuron_kit.files import digest
+from neuron_kit.paths import CONFIG_NAME, KIT_FOLDER
+
+MANIFEST = KIT_FOLDER / "manifest.json"
+EXAMPLE_FOLDER = "nki_example"
+FORMAT = 1
+TABLES = ("files", "entries", "created", "incoming")
+
+
+@dataclass
+class Manifest:
+    #: The release that deployed the files.
+    kit: str = __version__
+    #: Path to the digest of the content that the kit last wrote there.
+    files: dict[str, str] = field(default_factory=dict)
+    #: The same for entries in the user's settings files, by `SettingsEntry.id`.
+    entries: dict[str, str] = field(default_factory=dict)
+    #: What had to be created to hold an entry, so that removal can undo that too.
+    created: dict[str, str] = field(default_factory=dict)
+    #: Digests that a run was about to write. Only an interrupted run leaves any.
+    incoming: dict[str, str] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        fields = {"version": FORMAT, **{key: value for key, value in asdict(self).items() if value}}
+        return (json.dumps(fields, indent=2, sort_keys=True) + "\n").encode()
+
+    def settle(self, table: dict[str, str], name: str, found: str | None) -> None:
+        """Record `name` in `table` if an interrupted run got as far as writing it."""
+        if found is not None and self.incoming.get(name) == found:
+            table[name] = found
+
+    @property
+    def from_newer_kit(self) -> bool:
+        return release_numbers(self.kit) > release_numbers(__version__)
+
+
+def with_unix_newlines(content: bytes) -> bytes:
+    return content if b"\0" in content else content.replace(b"\r\n", b"\n")
+
+
+def content_digest(content: bytes) -> str:
+    """Blind to line endings, because git's conversion of them is no edit."""
+    return digest(with_unix_newlines(content))
+
+
+def stays_inside(workspace: Path, path: str | Path) -> bool:
+    return Path(os.path.realpath(workspace / path)).is_relative_to(os.path.realpath(workspace))
+
+
+def read_manifest(workspace: Path) -> Manifest | None:
+    """None if the kit is not deployed here. Raises KitError for a manifest that is unusable."""
+    path = workspace / MANIFEST
+    if not stays_inside(workspace, MANIFEST):
+        raise KitError(f"a link leads {path} out of the workspace: replace it with a real folder")
+    if not path.is_file():
+        return None
+    try:
+        return _parse(path.read_text(encoding="utf-8-sig"), path)
+    except (ValueError, RecursionError) as fault:
+        raise KitError(
+            f"{path} is damaged: {fault}. Restore it from git (either side of a merge will do), "
+            "or delete it and run init, which then keeps every file that differs from the kit's"
+        ) from None
+
+
+def _parse(text: str, path: Path) -> Manifest:
+    if re.search(r"^(<{7}|>{7})", text, re.MULTILINE):
+        raise ValueError("it holds an unresolved merge conflict")
+    fields = json.loads(text)
+    if not isinstance(fields, dict) or not isinstance(fields.get("version"), int):
+        raise ValueError("it has no format version")
+    if fields["version"] > FORMAT:
+        raise KitError(f"{path} was written by a newer neuron-kit: update yours and run setup.py")
+    if not isinstance(fields.get("kit"), str) or not release_numbers(fields["kit"]):
+        raise ValueError("it does not name the kit's release")
+    tables = {name: fields.get(name, {}) for name in TABLES}
+    for name, table in tables.items():
+        if not isinstance(table, dict) or not all(isinstance(v, str) for v in table.values()):
+            raise ValueError(f'"{name}" is not a table of strings')
+    manifest = Manifest(fields["kit"], **tables)
+    for listed in manifest.files:
+        if not is_kit_path(listed):
+            raise ValueError(f"it lists {listed!r}, where the kit puts no file")
+    return manifest
+
+
+def is_kit_path(path: str) -> bool:
+    top, *rest = path.split("/")
+    plain = "\0" not in path and not {"", ".", ".."} & set(rest)
+    return path == CONFIG_NAME or (top in (".kiro", EXAMPLE_FOLDER) and bool(rest) and plain)
+
+
+def release_numbers(version: str) -> tuple[int, ...]:
+    numbers = re.match(r"\d+(\.\d+)*", version)
+    return tuple(map(int, numbers[0].split("."))) if numbers else ()

@@ -1,0 +1,33 @@
+"""Taking the kit out of a workspace."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from neuron_kit.errors import KitError
+from neuron_kit.workspace.bundle import HOOKS_FOLDER, UNTRACKED_FOLDERS
+from neuron_kit.workspace.changes import Change, apply_changes
+from neuron_kit.workspace.deploy import plan_file_removal, read_settled_manifest
+from neuron_kit.workspace.entries import SETTINGS_ENTRIES
+from neuron_kit.workspace.manifest import MANIFEST
+from neuron_kit.workspace.settings import plan_entry_removal
+
+
+def plan_removal(workspace: Path) -> list[Change]:
+    """Callers of the launcher go first and the manifest last, so an interruption does no harm."""
+    manifest = read_settled_manifest(workspace)
+    if manifest is None:
+        raise KitError(f"the kit is not deployed in {workspace}: it has no {MANIFEST}")
+    changes = []
+    for entry in SETTINGS_ENTRIES:
+        changes += plan_entry_removal(workspace, entry, manifest)
+    for path in sorted(manifest.files, key=lambda path: Path(path).parent != HOOKS_FOLDER):
+        changes += plan_file_removal(workspace, path, manifest.files[path])
+    return [*changes, Change("remove", MANIFEST.as_posix())]
+
+
+def apply_removal(workspace: Path, changes: list[Change]) -> None:
+    for folder in UNTRACKED_FOLDERS:
+        shutil.rmtree(workspace / folder, ignore_errors=True)
+    apply_changes(workspace, changes)
