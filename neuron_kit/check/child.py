@@ -1,0 +1,148 @@
+"""Life inside the forked child: shed the parent's state, accept the caps, check, report."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import json
+import os
+import resource
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import NoReturn
+
+from neuron_kit.check.file import check_file
+from neuron_kit.check.request import CheckRequest
+from neuron_kit.check.stops import TIMER_SIGNALS, WALL_CLOCK_FACTOR, Stop
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.errors import KitError
+from neuron_kit.report import KernelVerdict
+
+#: The whole environment. It holds no secret, and a verdict is the same from any shell.
+ENVIRONMENT = {"PATH": os.defpath, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+#: Seconds of processor time between two looks at the memory in use.
+MEMORY_INTERVAL = 0.05
+
+
+def run_child(
+    request: CheckRequest, finished: int, stop: Stop | None, events: int, stack: int
+) -> NoReturn:
+    """Check the kernels after the first `finished`. `stop` is what happened to the next one."""
+    try:
+        reporter = _Reporter(events, request.time_limit)
+        try:
+            _isolate(request, events, stack)
+            reporter.restart_clock()
+            check_file(request, reporter, finished, stop)
+            reporter.send("end", None)
+        except KitError as error:
+            reporter.send("refusal", str(error))
+        except Exception as error:
+            reporter.bug()
+            reporter.send("refusal", f"a bug in neuron-kit ({error!r}): see `neuron-kit doctor`")
+    finally:
+        # The parent's stack and exit handlers are not ours to run.
+        os._exit(0)
+
+
+class _Reporter:
+    """Tells the parent each thing as it is learnt, since the child may not live to the end."""
+
+    def __init__(self, pipe: int, time_limit: float) -> None:
+        self._pipe = open(pipe, "wb", closefd=False)  # noqa: SIM115
+        self._time_limit = time_limit
+
+    def send(self, event: str, content: object) -> None:
+        self._pipe.write(json.dumps([event, content]).encode() + b"\n")
+        self._pipe.flush()
+
+    def restart_clock(self) -> None:
+        signal.setitimer(signal.ITIMER_PROF, self._time_limit)
+        signal.setitimer(signal.ITIMER_REAL, self._time_limit * WALL_CLOCK_FACTOR)
+
+    def read(self, digests: Mapping[str, str | None]) -> None:
+        self.send("read", digests)
+
+    def begin(self) -> None:
+        self.restart_clock()
+        self.send("begin", None)
+
+    def verdict(self, kernel: KernelVerdict, diagnostics: Sequence[Diagnostic]) -> None:
+        self.restart_clock()
+        self.send("verdict", {"kernel": asdict(kernel), "diagnostics": [*map(asdict, diagnostics)]})
+
+    def bug(self) -> None:
+        self.send("bug", traceback.format_exc())
+
+
+def _isolate(request: CheckRequest, events: int, stack: int) -> None:
+    # Collecting the parent's objects would copy its pages, and close descriptors reused here.
+    gc.freeze()
+    _drop_descriptors({events, stack})
+    _reset_signals(stack)
+    os.environ.clear()
+    os.environ.update(ENVIRONMENT)
+    os.chdir(request.folder)
+    sys.argv = [request.file]
+    sys.dont_write_bytecode = True
+    warnings.simplefilter("ignore")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _cap_memory(request.memory_limit)
+
+
+def _drop_descriptors(kept: set[int]) -> None:
+    """The watcher's lock and socket must not live on here, nor a `print` reach its output."""
+    signal.set_wakeup_fd(-1)
+    faulthandler.disable()
+    for descriptor in {*map(int, os.listdir("/dev/fd"))} - kept - {0, 1, 2}:
+        with contextlib.suppress(OSError):
+            os.close(descriptor)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in {0, 1, 2} - kept:
+        os.dup2(nowhere, descriptor)
+    # New objects: another thread of the parent may have held the old ones' locks.
+    sys.stdin = open(nowhere, closefd=False)  # noqa: SIM115
+    sys.stdout = sys.stderr = open(  # noqa: SIM115
+        nowhere, "w", encoding="utf-8", errors="replace", closefd=False
+    )
+
+
+def _reset_signals(stack: int) -> None:
+    """A timer or a crash writes the stack and ends the process, even inside a call into C."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, *TIMER_SIGNALS):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    faulthandler.enable(stack, all_threads=False)
+    for number in TIMER_SIGNALS:
+        faulthandler.register(number, stack, all_threads=False, chain=True)
+
+
+def _cap_memory(limit: int) -> None:
+    """Linux refuses the allocation. macOS ignores that cap, so a timer watches there."""
+    if sys.platform == "linux":
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        cap = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
+    else:
+        watch_memory(limit)
+
+
+def watch_memory(limit: int) -> None:
+    """Raise `MemoryError` in the running code when it sets a new peak above `limit` bytes."""
+    unit = 1 if sys.platform == "darwin" else 1024
+
+    def look(*_: object) -> None:
+        nonlocal limit
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+        if peak > limit:
+            # The peak never falls, and reporting the fault takes a little more.
+            limit = peak + (16 << 20)
+            raise MemoryError
+
+    signal.signal(signal.SIGVTALRM, look)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MEMORY_INTERVAL, MEMORY_INTERVAL)

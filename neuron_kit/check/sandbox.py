@@ -1,0 +1,165 @@
+"""Check a file in a throw-away child process, and outlive whatever the user's code does."""
+
+from __future__ import annotations
+
+import json
+import os
+import selectors
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from neuron_kit.check.request import CheckRequest
+from neuron_kit.check.stops import WALL_CLOCK_FACTOR, Stop, read_stop
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.errors import KitError
+from neuron_kit.report import FileReport, KernelVerdict
+
+#: Seconds between two looks at `cancelled`.
+POLL_INTERVAL = 0.01
+#: Seconds that a child gets to stop itself before it is killed.
+GRACE = 1.0
+
+
+class Cancelled(Exception):
+    """The caller no longer wants the verdict. The child is gone."""
+
+
+def preload() -> None:
+    """Import all that a child needs, so that every fork starts warm."""
+    import neuron_kit.check.child  # noqa: F401
+
+
+def check_in_child(
+    request: CheckRequest, cancelled: Callable[[], bool] | None = None
+) -> FileReport:
+    """Raises `Cancelled` soon after `cancelled()` turns true.
+
+    A kernel that takes its child down costs only its own verdict: a new child explains what
+    happened to it, and goes on with the next kernel.
+    """
+    progress = _Progress()
+    stop: Stop | None = None
+    while True:
+        finished = len(progress.kernels)
+        status, stack = _run_child(request, progress, stop, cancelled)
+        if progress.complete:
+            break
+        stuck = stop is not None and len(progress.kernels) == finished
+        stop = read_stop(status, stack, progress.dependencies, request.time_limit)
+        if stuck or not progress.running:
+            # Reading the file was fatal, so no child can say more.
+            progress.diagnostics.append(stop.diagnostic(request.file))
+            progress.kernels.append(
+                KernelVerdict(request.file, None, None, "failed", request.default.target)
+            )
+            break
+    return FileReport(
+        request.file, tuple(progress.kernels), tuple(progress.diagnostics), progress.dependencies
+    )
+
+
+@dataclass
+class _Progress:
+    """What the children have said so far."""
+
+    kernels: list[KernelVerdict] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    dependencies: dict[str, str | None] = field(default_factory=dict)
+    running: bool = False
+    complete: bool = False
+
+    def receive(self, event: str, content: Any) -> None:
+        if event == "read":
+            # The first digest stays, so that a file saved in mid-check makes the verdict stale.
+            for path, found in content.items():
+                self.dependencies.setdefault(path, found)
+        elif event == "begin":
+            self.running = True
+        elif event == "verdict":
+            self.running = False
+            self.kernels.append(KernelVerdict.from_json(content["kernel"]))
+            self.diagnostics += map(Diagnostic.from_json, content["diagnostics"])
+        elif event == "bug":
+            _log_bug(content)
+        elif event == "refusal":
+            raise KitError(content)
+        else:
+            self.complete = True
+
+
+def _log_bug(details: str) -> None:
+    """The child cannot write files, so its traceback is logged here."""
+    from neuron_kit.failures import log_failure
+
+    try:
+        raise ChildProcessError(details)
+    except ChildProcessError:
+        log_failure("check", os.getcwd())
+
+
+def _run_child(
+    request: CheckRequest,
+    progress: _Progress,
+    stop: Stop | None,
+    cancelled: Callable[[], bool] | None,
+) -> tuple[int | None, str]:
+    """The child's exit code (None if it had to be killed), and its stack if a signal ended it."""
+    from neuron_kit.check.child import run_child
+
+    events, events_end = os.pipe()
+    stack, stack_end = os.pipe()
+    try:
+        try:
+            pid = os.fork()
+            if pid == 0:
+                run_child(request, len(progress.kernels), stop, events_end, stack_end)
+        finally:
+            os.close(events_end)
+            os.close(stack_end)
+        dump = None
+        try:
+            patience = request.time_limit * WALL_CLOCK_FACTOR + GRACE
+            dump = _listen(events, stack, progress, patience, cancelled)
+        finally:
+            # A process that is already exiting keeps its own status.
+            os.kill(pid, signal.SIGKILL)
+            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        return (None, "") if dump is None else (status, dump)
+    finally:
+        os.close(events)
+        os.close(stack)
+
+
+def _listen(
+    events: int,
+    stack: int,
+    progress: _Progress,
+    patience: float,
+    cancelled: Callable[[], bool] | None,
+) -> str | None:
+    """Read until the child is done or dead. None if it stays silent for `patience` seconds."""
+    received = {events: bytearray(), stack: bytearray()}
+    deadline = time.monotonic() + patience
+    with selectors.DefaultSelector() as selector:
+        for pipe in received:
+            selector.register(pipe, selectors.EVENT_READ)
+        while selector.get_map() and not progress.complete:
+            if cancelled and cancelled():
+                raise Cancelled
+            ready = selector.select(POLL_INTERVAL if cancelled else GRACE)
+            if not ready and time.monotonic() > deadline:
+                return None
+            for key, _ in ready:
+                chunk = os.read(key.fd, 1 << 16)
+                received[key.fd] += chunk
+                if not chunk:
+                    selector.unregister(key.fd)
+                elif key.fd == events and b"\n" in chunk:
+                    *lines, received[events] = received[events].split(b"\n")
+                    for line in lines:
+                        progress.receive(*json.loads(line))
+                    deadline = time.monotonic() + patience
+    return received[stack].decode(errors="replace")
