@@ -1,0 +1,87 @@
+"""Which of a workspace's files may hold kernels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from neuron_kit.feedback.digests import ContentCache
+from neuron_kit.load.kernels import may_hold_kernels
+from neuron_kit.scan import Scanner
+
+#: Up to this many files and folders, a rescan costs about a millisecond. Doing it regardless covers
+#: file systems that send no events, such as NFS and Windows drives under WSL.
+SMALL_WORKSPACE = 200
+
+
+class Changes(Protocol):
+    #: Whether `take` accounts for every save that has finished.
+    complete: bool
+
+    def watch(self, folder: str) -> None: ...
+
+    def keep(self, folders: set[str]) -> None:
+        """Stop watching all other folders."""
+
+    def take(self) -> set[str] | None:
+        """The Python files touched since the last call, or None if only a rescan can tell."""
+
+
+class Inventory:
+    def __init__(self, workspace: Path, changes: Changes | None) -> None:
+        self.files: set[str] = set()
+        self._workspace = workspace
+        self._changes = changes
+        self._may_hold_kernels = ContentCache(may_hold_kernels)
+        self._links: set[str] = set()
+        self._size = 0
+        self.exclude(())
+
+    def exclude(self, patterns: Sequence[str]) -> None:
+        self._scanner = Scanner(self._workspace, patterns)
+        self._scanned = False
+
+    def follow_events(self) -> bool:
+        """Take in the pending file events. Returns whether any mattered."""
+        touched = self._changes.take() if self._changes else set()
+        if touched is None or not self._scanned:
+            self.rescan()
+            return True
+        for path in touched:
+            self._look_at(path)
+        return bool(touched)
+
+    def catch_up(self) -> None:
+        """Take in every save that has finished, by events where they suffice."""
+        if self._changes and self._changes.complete and self._size > SMALL_WORKSPACE:
+            self.follow_events()
+            for link in list(self._links):  # a link's target changes without an event here
+                self._look_at(link)
+        else:
+            if self._changes:
+                self._changes.take()
+            self.rescan()
+
+    def rescan(self) -> None:
+        listing = dict(self._scanner.walk(self._changes.watch if self._changes else None))
+        paths = {path for files in listing.values() for path in files}
+        self.files = {path for path in paths if self._may_hold_kernels.of(path)}
+        self._may_hold_kernels.keep(paths)
+        self._size = len(listing) + len(paths)
+        self._scanned = True
+        if self._changes:
+            self._changes.keep(set(listing))
+            if self._size > SMALL_WORKSPACE and self._changes.complete:
+                self._links = set(filter(os.path.islink, paths))
+
+    def _look_at(self, path: str) -> None:
+        self.files.discard(path)
+        self._links.discard(path)
+        if self._scanner.excludes(path):
+            return
+        if os.path.islink(path):
+            self._links.add(path)
+        if self._may_hold_kernels.of(path):
+            self.files.add(path)
