@@ -60,7 +60,11 @@ class InotifyChanges:
             raise OSError(ctypes.get_errno(), "no inotify instance is left")
         os.set_blocking(self._queue, False)
         self._folders: dict[int, str] = {}
-        self.complete = True
+        self.exhausted = False
+
+    @property
+    def complete(self) -> bool:
+        return not self.exhausted
 
     def fileno(self) -> int:
         return self._queue
@@ -70,7 +74,7 @@ class InotifyChanges:
         if watch >= 0:
             self._folders[watch] = folder
         elif ctypes.get_errno() in (errno.ENOSPC, errno.ENOMEM):
-            self.complete = False
+            self.exhausted = True
 
     def keep(self, folders: set[str]) -> None:
         for watch, folder in list(self._folders.items()):
@@ -110,6 +114,7 @@ class ObservedChanges(events.FileSystemEventHandler):
     """
 
     complete = False
+    exhausted = False
     KINDS = ("created", "modified", "moved", "deleted")
 
     def __init__(self, workspace: Path) -> None:

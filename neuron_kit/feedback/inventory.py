@@ -17,8 +17,12 @@ SMALL_WORKSPACE = 200
 
 
 class Changes(Protocol):
-    #: Whether `take` accounts for every save that has finished.
-    complete: bool
+    #: Whether the system refused to watch some folder.
+    exhausted: bool
+
+    @property
+    def complete(self) -> bool:
+        """Whether `take` accounts for every save that has finished."""
 
     def watch(self, folder: str) -> None: ...
 

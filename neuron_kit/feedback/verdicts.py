@@ -50,7 +50,7 @@ class Verdicts:
         """Account for every finished save, waiting for checks until `deadline` (monotonic)."""
         with self.lock:
             self.catch_up()
-            while self.pending and (deadline is None or time.monotonic() < deadline):
+            while self._jobs.busy and (deadline is None or time.monotonic() < deadline):
                 self.lock.wait_for(
                     lambda: not self._jobs.busy,
                     None if deadline is None else deadline - time.monotonic(),
@@ -126,7 +126,8 @@ class Verdicts:
 
     def _finish(self, job: Job, report: FileReport) -> None:
         self._last[job.request.file] = report
-        self._store.save(job.request, report)
+        if all(kernel.checked_by for kernel in report.kernels):  # else the check itself failed
+            self._store.save(job.request, report)
         if self._jobs.busy and _holds(report, self._digests.of):
             # Reconciling after each of many checks would take quadratic time.
             self.reports[job.request.file] = report

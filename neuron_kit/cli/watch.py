@@ -1,0 +1,96 @@
+"""`neuron-kit watch`: verdicts as files are saved, for a terminal, a program or an editor."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from neuron_kit.cli.options import echo_json, format_option
+from neuron_kit.cli.output import use_color
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.feedback.control import enclosing_workspace, stop_watcher
+from neuron_kit.feedback.snapshots import Snapshot, follow
+from neuron_kit.paths import CONFIG_NAME
+from neuron_kit.render.documents import reports_json
+from neuron_kit.render.text import display_path, distinct_diagnostics, printable, render_reports
+
+PENDING_SHOWN = 5
+
+
+@click.command()
+@click.option("--stop", is_flag=True, help="Stop the workspace's watcher and its views.")
+@format_option("problems")
+def command(stop: bool, output_format: str) -> None:
+    """Show verdicts live as files are saved, and keep the watcher alive.
+
+    `--format json` prints one document a line; `--format problems` is for an editor's task.
+    """
+    workspace = enclosing_workspace() or Path.cwd()
+    if stop:
+        stopped = stop_watcher(workspace)
+        if output_format == "json":
+            echo_json({"stopped": stopped})
+        else:
+            click.echo("Stopped the watcher." if stopped else "No watcher was running.")
+        return
+    render = {"text": _text, "json": _json, "problems": _problems}[output_format]
+    base, shown = Path.cwd(), None
+    with contextlib.suppress(KeyboardInterrupt):
+        for snapshot in follow(workspace):
+            view = render(snapshot, workspace, base)
+            if output_format == "text":
+                if sys.stdout.isatty():
+                    click.clear()
+                elif shown:
+                    click.echo()
+                click.echo(f"[{time.strftime('%X')}] Watching {printable(str(workspace))}\n")
+            elif view == shown:
+                continue
+            click.echo(view)
+            shown = view
+
+
+def _text(snapshot: Snapshot, workspace: Path, base: Path) -> str:
+    if snapshot.config_error:
+        return f"error: {printable(snapshot.config_error)}"
+    parts = []
+    if any(report.kernels for report in snapshot.reports) or not snapshot.pending:
+        parts.append(render_reports(snapshot.reports, base, use_color()))
+    if snapshot.pending:
+        names = [printable(display_path(file, base)) for file in snapshot.pending[:PENDING_SHOWN]]
+        more = len(snapshot.pending) - len(names)
+        parts.append(f"Still checking {', '.join(names)}" + (f" and {more} more" if more else ""))
+    return "\n".join(parts)
+
+
+def _json(snapshot: Snapshot, workspace: Path, base: Path) -> str:
+    pending = [display_path(file, base) for file in snapshot.pending]
+    document = reports_json(snapshot.reports, base)
+    return json.dumps({**document, "pending": pending, "config_error": snapshot.config_error})
+
+
+def _problems(snapshot: Snapshot, workspace: Path, base: Path) -> str:
+    """Everything each time: the editor drops the problems that a round does not repeat."""
+    lines = ["neuron-kit: checking"]
+    for found in _located(snapshot, workspace):
+        place = f"{display_path(found.file or '', workspace)}:{found.line or 1}:{found.column or 1}"
+        message = found.message + (f" (help: {found.help})" if found.help else "")
+        claim = f"{found.severity} {found.code or 'config'}: {' '.join(message.split())}"
+        lines.append(printable(f"{place}: {claim}"))
+    return "\n".join([*lines, "neuron-kit: done"])
+
+
+def _located(snapshot: Snapshot, workspace: Path) -> Iterator[Diagnostic]:
+    if message := snapshot.config_error:
+        config, line = str(workspace / CONFIG_NAME), 1
+        if place := re.match(rf"{re.escape(config)}:(\d+): ", message):
+            message, line = message[place.end() :], int(place[1])
+        yield Diagnostic(None, "error", message, config, line)
+    yield from (found for found in distinct_diagnostics(snapshot.reports) if found.file)
