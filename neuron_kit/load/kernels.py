@@ -1,0 +1,161 @@
+"""Find a file's kernels and their `# inputs:` comments without running it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from neuron_kit.load.inputs import looks_like_inputs
+from neuron_kit.load.names import dotted_name, import_aliases, is_within, scope_statements
+from neuron_kit.load.source import Source
+
+LEGACY_PACKAGE = "neuronxcc.nki"
+_WRAPPERS = ("jit", "baremetal", "benchmark", "profile", "trace")
+_KERNEL_MAKERS = {
+    *(f"{package}.{wrapper}" for package in ("nki", LEGACY_PACKAGE) for wrapper in _WRAPPERS),
+    "torch_neuronx.nki_jit",
+    "torch_neuronx.xla_impl.ops.nki_jit",
+}
+_INPUTS_COMMENT = re.compile(r"#+\s*inputs\s*:(.*)", re.IGNORECASE)
+_IMPORTS_NKI = re.compile(rb"(?:import|from)\b[^\r\n]{0,200}?\bnki(?:_jit)?\b|\bnki(?:\.|_)jit\b")
+
+
+@dataclass(frozen=True)
+class KernelSite:
+    #: What to ask the loader for.
+    name: str
+    #: Of the `def`, or of the assignment in `name = nki.jit(function)`.
+    line: int
+    #: The text after each `# inputs:`, with its line.
+    inputs: list[tuple[str, int]]
+    #: Those without a default. Empty when the function is defined in another file.
+    parameters: tuple[str, ...]
+    #: Written for `neuronxcc.nki`.
+    legacy: bool
+    #: None when the function is defined in another file.
+    definition: ast.FunctionDef | None = field(default=None, compare=False, repr=False)
+
+
+def may_hold_kernels(content: bytes) -> bool:
+    """A filter for whole projects. It accepts files with syntax errors."""
+    return b"nki" in content and _IMPORTS_NKI.search(content) is not None
+
+
+def find_kernels(source: Source) -> list[KernelSite]:
+    """The module-level kernels, one for each name, in the order of the file."""
+    finder = _Finder(source)
+    sites: dict[str, KernelSite] = {}
+    for node, site in finder.declared():
+        # Of two branches that define one name, the one with inputs can be checked.
+        if site.name not in sites or not sites[site.name].inputs or node in source.tree.body:
+            sites[site.name] = site
+    wrapped = {site.definition for site in sites.values()}
+    for site in finder.wrapped_elsewhere(wrapped):
+        sites.setdefault(site.name, site)
+    return sorted(sites.values(), key=lambda site: site.line)
+
+
+def find_function(source: Source, name: str) -> KernelSite | None:
+    """An undecorated entry point, which the options or the configuration name."""
+    finder = _Finder(source)
+    function = finder.functions.get(name)
+    return finder.site(name, function, function) if function else None
+
+
+class _Finder:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._aliases = import_aliases(source.tree)
+        self._statements = list(scope_statements(source.tree.body))
+        self.functions = {n.name: n for n in self._statements if isinstance(n, ast.FunctionDef)}
+        #: `simulated = nki.jit(mode="simulation")`, to be used as `@simulated`.
+        self._configured: dict[str, str] = {}
+
+    def declared(self) -> Iterator[tuple[ast.stmt, KernelSite]]:
+        for node in self._statements:
+            if isinstance(node, ast.FunctionDef):
+                if maker := next(filter(None, map(self._maker, node.decorator_list)), None):
+                    yield node, self.site(node.name, node, node, maker)
+            elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+                if not isinstance(target, ast.Name):
+                    continue
+                if wrapping := self._wrapping(node.value):
+                    maker, argument = wrapping
+                    yield node, self.site(target.id, node, self._function(argument), maker)
+                elif maker := self._maker(node.value):
+                    self._configured[target.id] = maker
+
+    def wrapped_elsewhere(self, known: set[ast.FunctionDef | None]) -> Iterator[KernelSite]:
+        """Functions of this file that a call such as `nki.jit(add)(a, b)` wraps, anywhere."""
+        plain = [name for name, function in self.functions.items() if function not in known]
+        if not plain:
+            return
+        # Walking the whole tree costs as much as parsing it, so look at the text first.
+        passed = set(re.findall(r"\(\s*(?:func\s*=\s*)?(\w+)\s*[,)]", self._source.text))
+        if passed.isdisjoint(plain):
+            return
+        for node in ast.walk(self._source.tree):
+            if isinstance(node, ast.Call) and (wrapping := self._wrapping(node)):
+                function = self._function(wrapping[1])
+                if function and function not in known:
+                    yield self.site(function.name, function, function, wrapping[0])
+
+    def site(
+        self, name: str, node: ast.stmt, function: ast.FunctionDef | None, maker: str = ""
+    ) -> KernelSite:
+        inputs = self._inputs_above(node)
+        if function and not inputs:
+            inputs = self._inputs_above(function)
+        parameters = _required_parameters(function.args) if function else ()
+        return KernelSite(name, node.lineno, inputs, parameters, self._is_legacy(maker), function)
+
+    def _is_legacy(self, maker: str) -> bool:
+        if maker:
+            return not is_within(maker, "nki")
+        meanings = self._aliases.values()
+        return any(is_within(meaning, LEGACY_PACKAGE) for meaning in meanings) and not any(
+            is_within(meaning, "nki") for meaning in meanings
+        )
+
+    def _maker(self, node: ast.expr) -> str | None:
+        """The full name in `nki.jit` or `nki.jit(mode=...)`."""
+        if isinstance(node, ast.Call) and not node.args:
+            node = node.func
+        if isinstance(node, ast.Name) and node.id in self._configured:
+            return self._configured[node.id]
+        # A forgotten `import nki` must be reported, not hide the kernel.
+        dotted = dotted_name(node, self._aliases) or dotted_name(node, {"nki": "nki"})
+        return dotted if dotted in _KERNEL_MAKERS else None
+
+    def _wrapping(self, node: ast.expr) -> tuple[str, ast.expr] | None:
+        """The maker and the function in `nki.jit(function)` or `nki.jit(...)(function)`."""
+        if isinstance(node, ast.Call) and (maker := self._maker(node.func)):
+            arguments = [*node.args, *(k.value for k in node.keywords if k.arg == "func")]
+            if arguments:
+                return maker, arguments[0]
+        return None
+
+    def _function(self, node: ast.expr) -> ast.FunctionDef | None:
+        return self.functions.get(node.id) if isinstance(node, ast.Name) else None
+
+    def _inputs_above(self, node: ast.stmt) -> list[tuple[str, int]]:
+        """From the comments that touch the statement, and those among its decorators."""
+        lines = self._source.lines
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        while first > 1 and lines[first - 2].lstrip().startswith("#"):
+            first -= 1
+        found = (
+            (_INPUTS_COMMENT.match(lines[n - 1].strip()), n) for n in range(first, node.lineno)
+        )
+        return [(m[1].strip(), line) for m, line in found if m and looks_like_inputs(m[1])]
+
+
+def _required_parameters(arguments: ast.arguments) -> tuple[str, ...]:
+    positional = [*arguments.posonlyargs, *arguments.args]
+    required = positional[: len(positional) - len(arguments.defaults)]
+    keywords = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    required += [parameter for parameter, default in keywords if default is None]
+    return tuple(parameter.arg for parameter in required)

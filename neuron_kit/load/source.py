@@ -1,0 +1,118 @@
+"""A Python file as it was read once: its text, syntax tree and digest."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import stat
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import decode_source
+
+from neuron_kit import codes
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.files import digest
+
+MAX_SOURCE_BYTES = 8 << 20
+_SAVE_AS_UTF8 = "save the file as UTF-8 text"
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    #: With `\n` line ends and no byte order mark.
+    text: str
+    tree: ast.Module
+    digest: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """Numbered as Python does: `str.splitlines` would also break at a form feed."""
+        return self.text.split("\n")
+
+
+class SourceFault(Exception):
+    """Python itself could not load this file."""
+
+    def __init__(self, diagnostic: Diagnostic, digest: str | None = None) -> None:
+        super().__init__(diagnostic.message)
+        self.diagnostic = diagnostic
+        #: Of the faulty bytes, if they could be read.
+        self.digest = digest
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    """Also gives the text to `linecache`, so tracebacks and `inspect` quote what was loaded."""
+    file = os.path.abspath(path)
+    content = _read(file)
+    fingerprint = digest(content)
+    if b"\0" in content:
+        message = "this file holds null bytes: it is binary or UTF-16, not Python source"
+        raise _unreadable(file, message, _SAVE_AS_UTF8, fingerprint)
+    try:
+        text = decode_source(content)
+    except (SyntaxError, ValueError, LookupError) as error:
+        line = content[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
+        message = f"this file's text cannot be decoded: {error}"
+        raise _unreadable(file, message, _SAVE_AS_UTF8, fingerprint, line + 1) from None
+    with compiling(file, text, fingerprint):
+        source = Source(file, text, ast.parse(text, file), fingerprint)
+    # Without a modification time, `linecache.checkcache` leaves the entry alone.
+    linecache.cache[file] = (len(text), None, [f"{line}\n" for line in source.lines], file)
+    return source
+
+
+@contextmanager
+def compiling(file: str, text: str, fingerprint: str) -> Iterator[None]:
+    """Turn the complaints of Python's compiler into a `SourceFault`, and silence its warnings."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except SyntaxError as error:
+        raise SourceFault(_syntax_diagnostic(error, file, text), fingerprint) from None
+    except (RecursionError, MemoryError):
+        message = "this file is nested too deeply for Python to compile"
+        raise _unreadable(file, message, "split its longest expression", fingerprint) from None
+
+
+def _read(file: str) -> bytes:
+    try:
+        # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(os.stat(file).st_mode):
+            raise _unreadable(file, "this is not a regular file")
+        with open(file, "rb") as stream:
+            if os.fstat(stream.fileno()).st_size <= MAX_SOURCE_BYTES:
+                return stream.read()
+    except OSError as error:
+        raise _unreadable(file, f"cannot read this file: {error.strerror}") from None
+    message = f"this file is over the limit of {MAX_SOURCE_BYTES >> 20} MB for source"
+    raise _unreadable(file, message, "move its data to a separate file")
+
+
+def _unreadable(
+    file: str, message: str, help: str | None = None, fingerprint: str | None = None, line: int = 1
+) -> SourceFault:
+    diagnostic = Diagnostic(codes.UNREADABLE_SOURCE, "error", message, file, line, help=help)
+    return SourceFault(diagnostic, fingerprint)
+
+
+def _syntax_diagnostic(error: SyntaxError, file: str, text: str) -> Diagnostic:
+    lines = text.split("\n")
+    line = min(max(error.lineno or 1, 1), len(lines))
+    column = max(error.offset or 1, 1)
+    end = error.end_offset if error.end_lineno == line else None
+    return Diagnostic(
+        codes.SYNTAX_ERROR,
+        "error",
+        error.msg,
+        file,
+        line,
+        column,
+        max(end or 0, column + 1),
+        source_line=lines[line - 1],
+    )
