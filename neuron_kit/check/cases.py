@@ -1,0 +1,152 @@
+"""Which example arguments a kernel is checked with."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from neuron_kit import codes
+from neuron_kit.check.locations import located
+from neuron_kit.check.reach import Function
+from neuron_kit.check.request import CheckRequest
+from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.errors import KitError
+from neuron_kit.load.inputs import looks_like_inputs, parse_inputs
+from neuron_kit.load.loader import Loader
+from neuron_kit.load.source import Source, read_source
+
+Arguments = dict[str, object]
+
+
+class BadCase(Exception):
+    """The example inputs are at fault, not the kernel."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Arguments as they were written."""
+
+    text: str
+    #: None for `--inputs`.
+    file: str | None = None
+    line: int | None = None
+
+    def arguments(self, loader: Loader) -> Iterator[Arguments]:
+        try:
+            arguments = parse_inputs(self.text)
+        except KitError as error:
+            raise BadCase(str(error)) from None
+        yield dict(arguments)
+
+    def note(self) -> Note:
+        return Note(f"with the inputs {self.text}", self.file, self.line)
+
+    def blame(self, message: str, kernel: Function, advice: str | None = None) -> Diagnostic:
+        advice = advice or f"the form is `{_template(kernel)}`"
+        found = Diagnostic(
+            codes.BAD_EXAMPLE_INPUTS, "error", message, self.file, self.line, help=advice
+        )
+        if self.file is None:
+            return kernel.place(replace(found, notes=(Note(f"--inputs gave {self.text}"),)))
+        if self.line and self.file == str(kernel.source.path):
+            return located(found, kernel.source, self.line)
+        return found
+
+
+@dataclass(frozen=True)
+class BuiltCase(Case):
+    """`module:function`, which returns a dict of arguments or a list of such dicts."""
+
+    search_paths: tuple[str, ...] = ()
+
+    def arguments(self, loader: Loader) -> Iterator[Arguments]:
+        module, name = self.text.split(":")
+        builder = loader.load(self._source(module, loader), name)
+        if not callable(builder):
+            raise BadCase(f"the builder `{self.text}` is not a function")
+        built = builder()
+        cases = list(built) if isinstance(built, (list, tuple, Iterator)) else [built]
+        if not cases or not all(isinstance(case, Mapping) for case in cases):
+            raise BadCase(
+                f"the builder `{self.text}` must return a dict of arguments, or a list of them"
+            )
+        yield from map(dict, cases)
+
+    def _source(self, module: str, loader: Loader) -> Source:
+        stem = module.replace(".", os.sep)
+        for folder in self.search_paths:
+            for path in (Path(folder, f"{stem}.py"), Path(folder, stem, "__init__.py")):
+                if path.is_file():
+                    source = read_source(path)
+                    loader.dependencies[str(path)] = source.digest
+                    return source
+                loader.dependencies[str(path)] = None
+        raise BadCase(f"cannot find `{module}`, the module of the builder `{self.text}`")
+
+
+def choose_cases(
+    request: CheckRequest,
+    name: str,
+    kernel: Function,
+    comments: Sequence[tuple[str, int]],
+    others: Sequence[Function],
+) -> list[Case]:
+    """The first of these that has any: `--inputs`, comments, the configuration."""
+    plan = request.plan_for(name)
+    configured = [Case(case.text, case.file, case.line) for case in plan.inputs]
+    if plan.inputs == request.default.inputs:
+        configured = _meant_for(kernel, configured, others)
+    if built := plan.builder:
+        configured.append(BuiltCase(built.text, built.file, built.line, request.search_paths))
+    return (
+        _meant_for(kernel, [Case(text) for text in request.inputs], others)
+        or [Case(text, request.file, line) for text, line in comments if looks_like_inputs(text)]
+        or configured
+        or ([] if kernel.required or kernel.node.args.vararg else [Case("")])
+    )
+
+
+def ask_for_inputs(kernel: Function) -> Diagnostic:
+    return kernel.place(
+        Diagnostic(
+            codes.NO_EXAMPLE_INPUTS,
+            "note",
+            f"`{kernel.node.name}` has no example inputs, so only its names and calls were checked",
+            help="add this line above the decorator, with the real dtypes, shapes and values:\n"
+            f"# inputs: {_template(kernel)}",
+        )
+    )
+
+
+def _template(kernel: Function) -> str:
+    """A first guess at the kernel's inputs, from its annotations."""
+    samples = {"int": "1", "float": "1.0", "bool": "False", "str": '""'}
+    kinds = {
+        node.arg: node.annotation.id
+        for node in ast.walk(kernel.node.args)
+        if isinstance(node, ast.arg) and isinstance(node.annotation, ast.Name)
+    }
+    return ", ".join(
+        f"{name}={samples.get(kinds.get(name, ''), 'float32[128,512]')}" for name in kernel.required
+    )
+
+
+def _meant_for(kernel: Function, cases: list[Case], others: Sequence[Function]) -> list[Case]:
+    """Cases given for a whole file go to the kernels they fit. One that fits none goes to all."""
+    return [
+        case
+        for case in cases
+        if _fits(case, kernel) or not any(_fits(case, other) for other in others)
+    ]
+
+
+def _fits(case: Case, kernel: Function) -> bool:
+    try:
+        names = set(parse_inputs(case.text))
+    except KitError:
+        return False
+    known = kernel.node.args.kwarg is not None or names <= set(kernel.parameters)
+    return known and names >= set(kernel.required)

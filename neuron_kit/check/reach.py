@@ -1,0 +1,132 @@
+"""A kernel's definition, and the helpers that become part of it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from types import FunctionType, ModuleType
+
+from neuron_kit.check.locations import located
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.load.source import Source
+from neuron_kit.nki.kernel import Kernel
+
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+
+
+@dataclass(frozen=True)
+class Function:
+    source: Source
+    node: ast.FunctionDef
+    #: The module's names, if it was loaded.
+    namespace: Mapping[str, object] | None = None
+
+    @property
+    def parameters(self) -> list[str]:
+        arguments = self.node.args
+        return [each.arg for each in arguments.posonlyargs + arguments.args + arguments.kwonlyargs]
+
+    @property
+    def required(self) -> list[str]:
+        arguments = self.node.args
+        positional = arguments.posonlyargs + arguments.args
+        named = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+        return [each.arg for each in positional[: len(positional) - len(arguments.defaults)]] + [
+            each.arg for each, default in named if default is None
+        ]
+
+    @functools.cached_property
+    def local_names(self) -> set[str]:
+        """Names that hide the module's."""
+        names = set()
+        for node in ast.walk(self.node):
+            if isinstance(node, ast.arg):
+                names.add(node.arg)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                names.add(node.id)
+            elif isinstance(node, ast.FunctionDef) and node is not self.node:
+                names.add(node.name)
+        return names
+
+    def place(self, found: Diagnostic) -> Diagnostic:
+        """`found`, pointing at the function's name."""
+        found = located(found, self.source, self.node.lineno)
+        name = re.search(r"def\s+(\w+)", found.source_line or "")
+        return (
+            replace(found, column=name.start(1) + 1, end_column=name.end(1) + 1) if name else found
+        )
+
+
+def dotted_parts(node: ast.expr) -> list[str] | None:
+    """`a.b.c` as its three names."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None
+
+
+def function_named(source: Source, name: str, line: int | None = None) -> Function | None:
+    """The definition whose lines include `line`, else the last of that name."""
+    definitions = _definitions(source.tree)
+    candidates = [node for nodes in definitions.values() for node in nodes] if line else []
+    for node in candidates:
+        if _first_line(node) <= (line or 0) <= node.lineno:
+            return Function(source, node)
+    return Function(source, definitions[name][-1]) if name in definitions else None
+
+
+def helper_called(
+    caller: Function, parts: list[str], sources: Mapping[str, Source]
+) -> Function | None:
+    """The project's function that `parts` names in `caller`.
+
+    A helper in another file is known only once the caller is loaded.
+    """
+    if parts[0] in caller.local_names:
+        return None
+    if caller.namespace is None:
+        definitions = _definitions(caller.source.tree).get(".".join(parts), [])
+        # Of two definitions, only running the module tells which one counts.
+        return Function(caller.source, definitions[0]) if len(definitions) == 1 else None
+    value = caller.namespace.get(parts[0])
+    for part in parts[1:]:
+        value = vars(value).get(part) if isinstance(value, ModuleType) else None
+    return definition_of(value, sources)
+
+
+def definition_of(value: object, sources: Mapping[str, Source]) -> Function | None:
+    """Where a loaded kernel or function was written, unless that is in a library."""
+    if isinstance(value, Kernel):
+        value = value.func
+    if not isinstance(value, FunctionType):
+        return None
+    code = value.__code__
+    source = sources.get(code.co_filename)
+    if source is None or "site-packages" in code.co_filename.split("/"):
+        return None
+    for node in _definitions(source.tree).get(code.co_name, []):
+        if _first_line(node) <= code.co_firstlineno <= node.lineno:
+            return Function(source, node, value.__globals__)
+    return None
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(tree: ast.AST) -> dict[str, list[ast.FunctionDef]]:
+    """The module's own functions, also those under `if` and `try`, in order."""
+    found: dict[str, list[ast.FunctionDef]] = {}
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.FunctionDef):
+            found.setdefault(node.name, []).append(node)
+        elif not isinstance(node, (*SCOPES, ast.expr)):
+            waiting += reversed(list(ast.iter_child_nodes(node)))
+    return found
+
+
+def _first_line(node: ast.FunctionDef) -> int:
+    return node.decorator_list[0].lineno if node.decorator_list else node.lineno

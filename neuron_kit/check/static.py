@@ -1,0 +1,142 @@
+"""Rules that need no example inputs: NKI's names and signatures, and the Python it accepts."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from neuron_kit import codes
+from neuron_kit.check.locations import located
+from neuron_kit.check.reach import Function, dotted_parts, helper_called
+from neuron_kit.check.subset import unsupported_python
+from neuron_kit.diagnostic import Diagnostic, Severity
+from neuron_kit.load.names import import_aliases
+from neuron_kit.load.source import Source
+from neuron_kit.nki.api import call_fault, name_fault
+from neuron_kit.target import Target
+
+_LEGACY = "neuronxcc.nki"
+_LEGACY_HELP = (
+    "import `nki`, `nki.language` and `nki.isa` instead, and give each instruction its "
+    "destination: `nisa.tensor_copy(dst=y, src=x)`"
+)
+#: A condition with one of these words asks which NKI is installed.
+_FEATURE_TEST = re.compile(r"hasattr|getattr|version|^_*has_", re.IGNORECASE)
+_BRANCHES = (ast.If, ast.IfExp, ast.While, ast.BoolOp, ast.Match)
+_aliases = functools.lru_cache(maxsize=64)(import_aliases)
+
+
+@dataclass(frozen=True)
+class StaticFinding:
+    diagnostic: Diagnostic
+    #: Whether the kernel may finish without coming by.
+    conditional: bool
+
+
+def static_findings(
+    kernel: Function, target: Target, sources: Mapping[str, Source]
+) -> Iterator[StaticFinding]:
+    """For the kernel and the helpers it calls."""
+    waiting = deque([(kernel, False)])
+    seen = set()
+    while waiting:
+        function, optional = waiting.popleft()
+        if function.node in seen:
+            continue
+        seen.add(function.node)
+        for node, in_branch, probing in _walk(function.node):
+            conditional = optional or in_branch
+            found = unsupported_python(node, function, target, function is kernel)
+            if not found and not probing:
+                found = _api_fault(node, function, target)
+            if found:
+                yield StaticFinding(found, conditional)
+            parts = dotted_parts(node.func) if isinstance(node, ast.Call) else None
+            if parts and not probing and (helper := helper_called(function, parts, sources)):
+                # Helpers that surely run come first, so that they are met as such.
+                (waiting.append if conditional else waiting.appendleft)((helper, conditional))
+
+
+def legacy_kernel(kernel: Function, target: Target) -> Diagnostic:
+    """One finding for a Beta 1 kernel, in place of one for each of its lines."""
+    return kernel.place(_legacy(f"`{kernel.node.name}` is written for `{_LEGACY}`", target))
+
+
+def _legacy(subject: str, target: Target) -> Diagnostic:
+    severity: Severity = "error" if target.since("0.4") else "warning"
+    message = f"{subject}, the Beta 1 interface, which NKI 0.4 and later refuse"
+    return Diagnostic(codes.LEGACY_NAMESPACE, severity, message, help=_LEGACY_HELP)
+
+
+def _walk(function: ast.FunctionDef) -> Iterator[tuple[ast.AST, bool, bool]]:
+    """Each node that runs, whether it is conditional, and whether it is guarded by a feature test.
+
+    A dotted name is one node. Annotations are left out, as nothing in a kernel evaluates them.
+    """
+    waiting: list[tuple[ast.AST, bool, bool]] = [(function, False, False)]
+    while waiting:
+        node, conditional, probing = waiting.pop()
+        yield node, conditional, probing
+        if isinstance(node, ast.Attribute) and dotted_parts(node):
+            continue
+        if isinstance(node, ast.Try):
+            probing = probing or bool(node.handlers)
+        elif isinstance(node, (ast.If, ast.IfExp)):
+            probing = probing or _tests_a_feature(node.test)
+        elif isinstance(node, ast.BoolOp):
+            probing = probing or _tests_a_feature(node.values[0])
+        inner = isinstance(node, (ast.FunctionDef, ast.Lambda)) and node is not function
+        children = []
+        for field, value in ast.iter_fields(node):
+            if field in ("annotation", "returns", "decorator_list"):
+                continue
+            if field == "func" and dotted_parts(value):
+                continue
+            skippable = conditional or inner or (isinstance(node, _BRANCHES) and field != "test")
+            guarded = probing
+            for child in value if isinstance(value, list) else [value]:
+                if isinstance(child, ast.AST) and not isinstance(child, ast.expr_context):
+                    children.append((child, skippable, guarded))
+                    if isinstance(child, ast.If) and _leaves_early(child):
+                        skippable, guarded = True, guarded or _tests_a_feature(child.test)
+        waiting += reversed(children)
+
+
+def _leaves_early(branch: ast.If) -> bool:
+    return any(isinstance(node, (ast.Return, ast.Continue, ast.Break)) for node in ast.walk(branch))
+
+
+def _tests_a_feature(test: ast.expr) -> bool:
+    names = (getattr(node, "id", None) or getattr(node, "attr", "") for node in ast.walk(test))
+    return any(_FEATURE_TEST.search(name) and "nc_version" not in name for name in names)
+
+
+def _api_fault(node: ast.AST, function: Function, target: Target) -> Diagnostic | None:
+    name = node.func if isinstance(node, ast.Call) else node
+    if not isinstance(name, (ast.Name, ast.Attribute)) or not isinstance(name.ctx, ast.Load):
+        return None
+    parts = dotted_parts(name)
+    if not parts or parts[0] in function.local_names:
+        return None
+    dotted = ".".join([_aliases(function.source.tree).get(parts[0], ""), *parts[1:]])
+    if dotted.startswith(f"{_LEGACY}.") and not dotted.startswith(f"{_LEGACY}.typing"):
+        return located(
+            _legacy(f"`{'.'.join(parts)}` is from `{_LEGACY}`", target), function.source, name
+        )
+    if not dotted.startswith("nki."):
+        return None
+    fault = name_fault(dotted, target)
+    if not fault and isinstance(node, ast.Call):
+        keywords = [keyword.arg for keyword in node.keywords if keyword.arg]
+        unpacks = len(keywords) < len(node.keywords) or any(
+            isinstance(argument, ast.Starred) for argument in node.args
+        )
+        fault = None if unpacks else call_fault(dotted, len(node.args), keywords, target)
+    if not fault:
+        return None
+    found = Diagnostic(fault.code, fault.severity, fault.message, help=fault.help)
+    return located(found, function.source, name)

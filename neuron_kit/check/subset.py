@@ -1,0 +1,58 @@
+"""The Python that NKI's parser refuses. From NKI 0.7 kernels are traced, and all of it is valid."""
+
+from __future__ import annotations
+
+import ast
+
+from neuron_kit import codes
+from neuron_kit.check.locations import located
+from neuron_kit.check.reach import Function
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.target import Target
+
+_REFUSED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.ListComp: ("a list comprehension", "start from `[]` and `append` in a `for` loop"),
+    ast.SetComp: ("a set comprehension", "start from `[]` and `append` in a `for` loop"),
+    ast.DictComp: ("a dict comprehension", "start from `{}` and assign in a `for` loop"),
+    ast.GeneratorExp: ("a generator expression", "write it as a `for` loop"),
+    ast.Yield: ("`yield`", "return a list"),
+    ast.YieldFrom: ("`yield from`", "return a list"),
+    ast.Lambda: ("a lambda", "define a function at the top level of the module"),
+    ast.Try: ("`try`", "test the condition with `if` or `assert`"),
+}
+
+
+def unsupported_python(
+    node: ast.AST, function: Function, target: Target, is_kernel: bool
+) -> Diagnostic | None:
+    if target.since("0.7") or not isinstance(node, (ast.expr, ast.stmt)):
+        return None
+    where: ast.expr | ast.stmt = node
+    if type(node) in _REFUSED:
+        what, advice = _REFUSED[type(node)]
+    elif isinstance(node, ast.For) and not isinstance(node.target, ast.Name):
+        where, what = node.target, "unpacking in a `for` target"
+        advice = "loop over one variable, and unpack it in the loop's body"
+    elif isinstance(node, ast.FunctionDef) and is_kernel and node.args.kwonlyargs:
+        what, advice = "keyword-only parameters", "remove the `*` from the signature"
+    elif isinstance(node, ast.Call) and (name := _inner_function(node.func, function)):
+        where, what = node.func, f"a call of the inner function `{name}`"
+        advice = f"move `{name}` to the top level of the module, and pass it what it uses"
+    else:
+        return None
+    found = Diagnostic(
+        codes.UNSUPPORTED_PYTHON,
+        "error",
+        f"NKI {target.nki} does not accept {what} in a kernel",
+        help=f"{advice}; NKI 0.7 accepts it as it is",
+    )
+    return located(found, function.source, where)
+
+
+def _inner_function(called: ast.expr, function: Function) -> str | None:
+    """Passing an inner function to `nl.fori_loop` is fine. Only calling it is refused."""
+    if not isinstance(called, ast.Name) or called.id not in function.local_names:
+        return None
+    inner = (node for statement in function.node.body for node in ast.walk(statement))
+    defined = any(isinstance(node, ast.FunctionDef) and node.name == called.id for node in inner)
+    return called.id if defined else None
