@@ -20,14 +20,24 @@ from neuron_kit.scan import FOREIGN_MARKERS, IGNORE_FILE, is_python_name, is_ski
 
 #: Files that decide which folders belong to the project.
 LAYOUT_FILES = FOREIGN_MARKERS | {IGNORE_FILE, CONFIG_NAME}
+#: File systems that another machine can write to, which sends no event here. WSL's drives are 9p.
+SHARED_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "drvfs", "fuse", "virtiofs", "lustre", "vboxsf")
 
 
 def open_changes(workspace: Path) -> InotifyChanges | ObservedChanges | None:
     """None when the system has no watch to spare."""
     try:
-        return InotifyChanges() if sys.platform == "linux" else ObservedChanges(workspace)
+        return InotifyChanges(workspace) if sys.platform == "linux" else ObservedChanges(workspace)
     except OSError:
         return None
+
+
+def _is_shared(workspace: Path) -> bool:
+    device = workspace.stat().st_dev
+    number = f"{os.major(device)}:{os.minor(device)}"
+    mounts = map(str.split, os.fsdecode(Path("/proc/self/mountinfo").read_bytes()).split("\n"))
+    kinds = (mount[mount.index("-") + 1] for mount in mounts if mount[2:3] == [number])
+    return any(kind.startswith(SHARED_FILE_SYSTEMS) for kind in kinds)
 
 
 class InotifyChanges:
@@ -40,7 +50,7 @@ class InotifyChanges:
 
     HEADER = struct.Struct("iIII")
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Path) -> None:
         from watchdog.observers import inotify_c
 
         self._inotify = inotify_c
@@ -60,11 +70,12 @@ class InotifyChanges:
             raise OSError(ctypes.get_errno(), "no inotify instance is left")
         os.set_blocking(self._queue, False)
         self._folders: dict[int, str] = {}
+        self._shared = _is_shared(workspace)
         self.exhausted = False
 
     @property
     def complete(self) -> bool:
-        return not self.exhausted
+        return not (self.exhausted or self._shared)
 
     def fileno(self) -> int:
         return self._queue

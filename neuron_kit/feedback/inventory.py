@@ -11,8 +11,8 @@ from neuron_kit.feedback.digests import ContentCache
 from neuron_kit.load.kernels import may_hold_kernels
 from neuron_kit.scan import Scanner
 
-#: Up to this many files and folders, a rescan costs about a millisecond. Doing it regardless covers
-#: file systems that send no events, such as NFS and Windows drives under WSL.
+#: Up to this many files and folders, a rescan costs about a millisecond. It is done regardless, in
+#: case the file system loses events.
 SMALL_WORKSPACE = 200
 
 
