@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -19,16 +20,28 @@ class _Patterns:
         from pathspec import GitIgnoreSpec
 
         self._prefix = len(os.path.join(folder, ""))
-        self._spec = GitIgnoreSpec([])
+        self._last_first: list[tuple[re.Pattern[str], bool, bool]] = []
         for line in lines:
             try:
-                self._spec += GitIgnoreSpec.from_lines([line])
+                patterns = GitIgnoreSpec.from_lines([re.sub(r"/ *$", "", line)]).patterns
             except ValueError:
                 continue  # git passes over a malformed line too
+            for pattern in patterns:
+                if pattern.regex and pattern.include is not None:
+                    rule = (pattern.regex, pattern.include, line.rstrip().endswith("/"))
+                    self._last_first.insert(0, rule)
 
     def ignores(self, path: str) -> bool | None:
         """None when no line speaks of `path`. A folder's path ends with a slash."""
-        return self._spec.check_file(path[self._prefix :]).include
+        name = path[self._prefix :].rstrip("/")
+        for regex, ignored, folders_only in self._last_first:
+            if path.endswith("/") or not folders_only:
+                # pathspec also matches a parent folder, in a group. git does not: `!x/` must not
+                # bring back an ignored folder inside x.
+                match = regex.search(name)
+                if match and match.lastgroup is None:
+                    return ignored
+        return None
 
 
 def is_python_name(name: str) -> bool:
@@ -51,6 +64,11 @@ class Scanner:
         self._exclude = _Patterns(self._root, exclude) if exclude else None
 
     def excludes(self, path: str) -> bool:
+        """Whether `exclude` names this path or a folder above it. A folder's ends with a slash."""
+        slashes = (end for end in range(len(self._root) + 1, len(path)) if path[end] == "/")
+        return any(self._names(path[: end + 1]) for end in slashes) or self._names(path)
+
+    def _names(self, path: str) -> bool:
         return self._exclude is not None and bool(self._exclude.ignores(path))
 
     def walk(
@@ -74,13 +92,13 @@ class Scanner:
                 if entry.is_dir(follow_symlinks=False):
                     if self._enters(entry, rules):
                         waiting.append((entry.path, rules))
-                elif is_python_name(name) and _is_file(entry) and not self.excludes(entry.path):
+                elif is_python_name(name) and _is_file(entry) and not self._names(entry.path):
                     files.append(entry.path)
             yield folder, files
 
     def _enters(self, entry: os.DirEntry[str], rules: Sequence[_Patterns]) -> bool:
         path = entry.path + "/"
-        if is_skipped_folder_name(entry.name) or self.excludes(path):
+        if is_skipped_folder_name(entry.name) or self._names(path):
             return False
         answers = (patterns.ignores(path) for patterns in rules)
         if next((answer for answer in answers if answer is not None), False):

@@ -33,12 +33,17 @@ class Changes(Protocol):
         """The Python files touched since the last call, or None if only a rescan can tell."""
 
 
+def _needs_verdict(content: bytes) -> bool:
+    """A kernel saved as UTF-16, or overwritten with binary data, must not pass for deleted."""
+    return may_hold_kernels(content) or b"\0" in content
+
+
 class Inventory:
     def __init__(self, workspace: Path, changes: Changes | None) -> None:
         self.files: set[str] = set()
         self._workspace = workspace
         self._changes = changes
-        self._may_hold_kernels = ContentCache(may_hold_kernels)
+        self._needs_verdict = ContentCache(_needs_verdict)
         self._links: set[str] = set()
         self._size = 0
         self.exclude(())
@@ -71,8 +76,8 @@ class Inventory:
     def rescan(self) -> None:
         listing = dict(self._scanner.walk(self._changes.watch if self._changes else None))
         paths = {path for files in listing.values() for path in files}
-        self.files = {path for path in paths if self._may_hold_kernels.of(path)}
-        self._may_hold_kernels.keep(paths)
+        self.files = {path for path in paths if self._needs_verdict.of(path)}
+        self._needs_verdict.keep(paths)
         self._size = len(listing) + len(paths)
         self._scanned = True
         if self._changes:
@@ -87,5 +92,5 @@ class Inventory:
             return
         if os.path.islink(path):
             self._links.add(path)
-        if self._may_hold_kernels.of(path):
+        if self._needs_verdict.of(path):
             self.files.add(path)

@@ -106,7 +106,7 @@ class Verdicts:
                 known = (file, *(last.dependencies if last else ()))
                 due[file] = Job(self._requests[file], {path: on_disk(path) for path in known})
         self._jobs.want(due)
-        if (reports, due.keys()) != (self.reports, self.pending):
+        if reports != self.reports or set(due) != self.pending:
             self.reports, self.pending = reports, set(due)
             self._announce()
 

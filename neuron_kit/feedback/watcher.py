@@ -72,9 +72,10 @@ class Watcher:
 
     def run(self, listener: socket.socket) -> None:
         threading.Thread(target=self._follow_events, daemon=True).start()
+        stop = self.server.stop.fileno()
         while True:
-            ready = select.select([listener, self.server.stop], [], [], self._idle_seconds)[0]
-            if self.server.stop in ready or not self._is_current():
+            ready = select.select([listener.fileno(), stop], [], [], self._idle_seconds)[0]
+            if stop in ready or not self._is_current():
                 return
             if ready:
                 with contextlib.suppress(ConnectionError):

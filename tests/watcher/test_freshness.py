@@ -41,6 +41,15 @@ def test_a_missing_import_is_noticed_when_it_is_installed(either):
     assert either.statuses() == {"k.py": "failed"}
 
 
+def test_repairing_a_helper_that_never_finished_loading_clears_the_verdict(project):
+    project.write("neuron-kit.yaml", "time_limit: 0.3\n")
+    project.write("k.py", WITH_HELPER)
+    project.write("sizes.py", "ROWS = 0\nwhile ROWS >= 0:\n    ROWS += 1\n")
+    assert project.statuses() != {"k.py": "passed"}
+    project.write("sizes.py", "ROWS = 128\n")
+    assert project.statuses() == {"k.py": "passed"}
+
+
 def test_the_configuration_is_part_of_the_verdict(either):
     assert "trn2" in either.run("status").stdout
     either.write("neuron-kit.yaml", "target: trn9\n")
@@ -132,7 +141,7 @@ def test_the_watcher_outlives_bad_input_and_reports_each_once(project):
         "endless.py": ENDLESS,
         "exits.py": kernel(head="import sys", first="sys.exit(3)"),
         "crashes.py": kernel(head="import os", first="os.abort()"),
-        "binary.py": GOOD + "\0\1\2",
+        "binary.py": "\0\1\2",
     }
     for name, text in bad.items():
         project.write(name, text)

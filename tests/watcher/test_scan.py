@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from neuron_kit.scan import python_files
+from neuron_kit.scan import Scanner, python_files
 
 
 def make(root, *names):
@@ -21,9 +21,10 @@ def test_drafts_environments_link_cycles_and_exclusions_are_left_out(tmp_path):
     (tmp_path / "cycle").symlink_to(tmp_path)
     (tmp_path / "dangling.py").symlink_to("nowhere")
     assert found(tmp_path, "old/") == {"a.py", "B.PY"}
+    assert Scanner(tmp_path, ["old/"]).excludes(f"{tmp_path}/old/deep/a.py")
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(20))
 def test_ignored_folders_are_those_that_git_ignores(tmp_path, seed):
     choose = random.Random(seed)
     make(tmp_path, *(f"{a}/{b}/{c}/k.py" for a in "xy" for b in "xyz" for c in "yz"))
