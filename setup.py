@@ -85,7 +85,7 @@ def main(arguments: list[str]) -> int:
         return environment.init(arguments)
     say(f"Would install neuron-kit into {environment.folder}. Planning with a temporary copy ...")
     with tempfile.TemporaryDirectory(prefix="neuron-kit-dry-run-") as folder:
-        temporary = Environment(Path(folder))
+        temporary = Environment(Path(folder) / "env")
         temporary.install("--no-cache-dir")
         return temporary.init(arguments)
 
@@ -132,6 +132,8 @@ class Environment:
 
     def create(self) -> None:
         python = find_python()
+        if self.stamp.exists():
+            self.stamp.unlink()
         shutil.rmtree(self.folder, ignore_errors=True)
         result = run(python, "-I", "-m", "venv", str(self.folder))
         if result.returncode != 0:

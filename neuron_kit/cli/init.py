@@ -7,21 +7,28 @@ from pathlib import Path
 import click
 
 from neuron_kit.cli.options import echo_json, format_option
-from neuron_kit.workspace.changes import describe_changes
+from neuron_kit.cli.output import use_color
+from neuron_kit.config import load_config
+from neuron_kit.report import FileReport
+from neuron_kit.target import GENERATIONS, NKI_VERSIONS
+from neuron_kit.workspace.bundle import example_files
 from neuron_kit.workspace.configuration import choose_target
-from neuron_kit.workspace.deploy import plan_deployment
-from neuron_kit.workspace.installation import register_interpreter
+from neuron_kit.workspace.deploy import Deployment, plan_deployment
+from neuron_kit.workspace.installation import one_at_a_time, register_interpreter
+from neuron_kit.workspace.summary import Summary, kernel_files
 
 
 @click.command()
 @click.argument("workspace", type=click.Path(path_type=Path))
+@click.option("--example", is_flag=True, help="Also add a small kernel project, and check it.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
-@click.option("--target", help="The chip: trn1, inf2, trn2 or trn3.")
-@click.option("--lnc", type=int, help="Cores per kernel: 1 or 2.")
-@click.option("--nki", help="The NKI version, such as 0.7.")
+@click.option("--target", metavar="CHIP", help=f"One of {', '.join(GENERATIONS)}.")
+@click.option("--lnc", type=int, help="NeuronCores that run a kernel: 1 or 2.")
+@click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_VERSIONS)}.")
 @format_option()
 def command(
     workspace: Path,
+    example: bool,
     dry_run: bool,
     target: str | None,
     lnc: int | None,
@@ -29,13 +36,28 @@ def command(
     output_format: str,
 ) -> None:
     """Deploy the kit into WORKSPACE, or update it. Files that you edited are kept."""
-    workspace = workspace.resolve()
-    plan = plan_deployment(workspace)
-    plan.record_target(choose_target(workspace, target, lnc, nki))
-    if not dry_run:
-        register_interpreter()
-        plan.apply()
+    workspace = workspace.expanduser().resolve()
+    python = None
+    with one_at_a_time(dry_run):
+        plan = plan_deployment(workspace, example)
+        assumed = choose_target(workspace, target, lnc, nki)
+        plan.record_target(assumed)
+        if not dry_run:
+            python = register_interpreter()
+            plan.apply()
+    verdicts = _check_example(plan) if example and not dry_run else ()
+    found = kernel_files(workspace)
+    summary = Summary(workspace, dry_run, plan.changes, assumed, found, python, verdicts)
     if output_format == "json":
-        echo_json({"changes": [change.to_json() for change in plan.changes]})
+        echo_json(summary.to_json())
     else:
-        click.echo("\n".join(describe_changes(plan.changes, dry_run)))
+        click.echo(summary.to_text(use_color()))
+
+
+def _check_example(plan: Deployment) -> tuple[FileReport, ...]:
+    from neuron_kit.check.plan import plan_check
+    from neuron_kit.check.sandbox import check_in_child
+
+    config = load_config(plan.workspace)
+    ours = [path for path in example_files() if path.endswith(".py") and path in plan.new.files]
+    return tuple(check_in_child(plan_check(plan.workspace / path, config)) for path in ours)

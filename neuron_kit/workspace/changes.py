@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from neuron_kit.errors import KitError
 from neuron_kit.files import write_atomically
 
 Action = Literal["create", "update", "remove", "keep"]
@@ -37,14 +39,35 @@ def apply_changes(workspace: Path, changes: Iterable[Change]) -> None:
         path = workspace / change.path
         if change.action == "keep":
             continue
-        # A process that is killed while writing leaves its draft behind.
-        for draft in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
-            draft.unlink(missing_ok=True)
+        remove_drafts(workspace, change.path)
         if change.action == "remove":
             path.unlink(missing_ok=True)
             _remove_empty_parents(workspace, Path(change.path))
         else:
             write_atomically(path, change.content)
+
+
+def remove_drafts(workspace: Path, path: str) -> None:
+    """A process that is killed while writing `path` leaves its draft behind."""
+    pattern = f".{glob.escape(Path(path).name)}.{'[0-9a-f]' * 8}.tmp"
+    for draft in list((workspace / path).parent.glob(pattern)):
+        draft.unlink(missing_ok=True)
+        _remove_empty_parents(workspace, Path(path))
+
+
+def refuse_obstacles(workspace: Path, changes: Iterable[Change]) -> None:
+    """Name what would stop the writes part-way, before the first of them."""
+    for change in changes:
+        if change.action == "keep":
+            continue
+        path = workspace / change.path
+        folder = next(parent for parent in path.parents if os.path.lexists(parent))
+        if not folder.is_dir():
+            raise KitError(f"{folder} is not a folder: move it away, then run this again")
+        if path.is_dir():
+            raise KitError(f"{path} is a folder, not a file: move it away, then run this again")
+        if not os.access(folder, os.W_OK):
+            raise KitError(f"cannot write to {folder}: it is read-only, or belongs to another user")
 
 
 def _remove_empty_parents(workspace: Path, path: Path) -> None:

@@ -18,7 +18,14 @@ from neuron_kit.workspace.bundle import (
     is_starter,
     shipped_files,
 )
-from neuron_kit.workspace.changes import LINKED_OUTSIDE, Change, apply_changes, read_if_file
+from neuron_kit.workspace.changes import (
+    LINKED_OUTSIDE,
+    Change,
+    apply_changes,
+    read_if_file,
+    refuse_obstacles,
+    remove_drafts,
+)
 from neuron_kit.workspace.configuration import configuration_for
 from neuron_kit.workspace.entries import SETTINGS_ENTRIES
 from neuron_kit.workspace.manifest import (
@@ -58,6 +65,8 @@ class Deployment:
 
     def apply(self) -> None:
         """Announce the new digests first, so that a later run knows them as the kit's own."""
+        refuse_obstacles(self.workspace, self.changes)
+        clear_interrupted_writes(self.workspace, self.old)
         if any(change.action != "keep" for change in self.changes):
             known = self.old.files | self.old.entries
             coming = self.new.files | self.new.entries
@@ -127,6 +136,13 @@ def read_settled_manifest(workspace: Path) -> Manifest | None:
         for path in filter(is_kit_path, manifest.incoming):
             manifest.settle(manifest.files, path, _digest_of(workspace, path))
     return manifest
+
+
+def clear_interrupted_writes(workspace: Path, manifest: Manifest) -> None:
+    settings = [entry.path for entry in SETTINGS_ENTRIES if entry.id in manifest.incoming]
+    for path in [*filter(is_kit_path, manifest.incoming), *settings]:
+        if stays_inside(workspace, path):
+            remove_drafts(workspace, path)
 
 
 def plan_file_removal(workspace: Path, path: str, recorded: str) -> list[Change]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from neuron_kit import __version__
@@ -17,6 +19,15 @@ from neuron_kit.workspace.manifest import release_numbers
 
 def command_path() -> Path:
     return user_home().absolute() / "bin" / "neuron-kit"
+
+
+@contextlib.contextmanager
+def one_at_a_time(dry_run: bool) -> Iterator[None]:
+    """Keeps this user's other runs from changing a workspace between planning and applying."""
+    from filelock import FileLock
+
+    with contextlib.nullcontext() if dry_run else FileLock(user_home() / "deploy.lock"):
+        yield
 
 
 def register_interpreter() -> str:

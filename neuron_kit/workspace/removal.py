@@ -7,10 +7,14 @@ from pathlib import Path
 
 from neuron_kit.errors import KitError
 from neuron_kit.workspace.bundle import HOOKS_FOLDER, UNTRACKED_FOLDERS
-from neuron_kit.workspace.changes import Change, apply_changes
-from neuron_kit.workspace.deploy import plan_file_removal, read_settled_manifest
+from neuron_kit.workspace.changes import Change, apply_changes, refuse_obstacles
+from neuron_kit.workspace.deploy import (
+    clear_interrupted_writes,
+    plan_file_removal,
+    read_settled_manifest,
+)
 from neuron_kit.workspace.entries import SETTINGS_ENTRIES
-from neuron_kit.workspace.manifest import MANIFEST
+from neuron_kit.workspace.manifest import MANIFEST, Manifest, read_manifest
 from neuron_kit.workspace.settings import plan_entry_removal
 
 
@@ -28,6 +32,8 @@ def plan_removal(workspace: Path) -> list[Change]:
 
 
 def apply_removal(workspace: Path, changes: list[Change]) -> None:
+    refuse_obstacles(workspace, changes)
+    clear_interrupted_writes(workspace, read_manifest(workspace) or Manifest())
     for folder in UNTRACKED_FOLDERS:
         shutil.rmtree(workspace / folder, ignore_errors=True)
     apply_changes(workspace, changes)
