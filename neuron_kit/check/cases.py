@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from neuron_kit import codes
-from neuron_kit.check.locations import located
-from neuron_kit.check.reach import Function
+from neuron_kit.check.locations import at_kernel, located
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.errors import KitError
-from neuron_kit.load.inputs import looks_like_inputs, parse_inputs
+from neuron_kit.load.inputs import parse_inputs
+from neuron_kit.load.kernels import KernelSite
 from neuron_kit.load.loader import Loader
-from neuron_kit.load.source import Source, read_source
+from neuron_kit.load.source import Source, SourceFault, read_source
 
 Arguments = dict[str, object]
 
@@ -44,15 +44,17 @@ class Case:
     def note(self) -> Note:
         return Note(f"with the inputs {self.text}", self.file, self.line)
 
-    def blame(self, message: str, kernel: Function, advice: str | None = None) -> Diagnostic:
+    def blame(
+        self, message: str, source: Source, kernel: KernelSite, advice: str | None = None
+    ) -> Diagnostic:
         advice = advice or f"the form is `{_template(kernel)}`"
         found = Diagnostic(
             codes.BAD_EXAMPLE_INPUTS, "error", message, self.file, self.line, help=advice
         )
         if self.file is None:
-            return kernel.place(replace(found, notes=(Note(f"--inputs gave {self.text}"),)))
-        if self.line and self.file == str(kernel.source.path):
-            return located(found, kernel.source, self.line)
+            return at_kernel(replace(found, notes=(self.note(),)), source, kernel)
+        if self.line and self.file == source.path:
+            return located(found, source, self.line)
         return found
 
 
@@ -70,9 +72,7 @@ class BuiltCase(Case):
         built = builder()
         cases = list(built) if isinstance(built, (list, tuple, Iterator)) else [built]
         if not cases or not all(isinstance(case, Mapping) for case in cases):
-            raise BadCase(
-                f"the builder `{self.text}` must return a dict of arguments, or a list of them"
-            )
+            raise BadCase(f"the builder `{self.text}` must return a dict, or a list of dicts")
         yield from map(dict, cases)
 
     def _source(self, module: str, loader: Loader) -> Source:
@@ -80,22 +80,22 @@ class BuiltCase(Case):
         for folder in self.search_paths:
             for path in (Path(folder, f"{stem}.py"), Path(folder, stem, "__init__.py")):
                 if path.is_file():
-                    source = read_source(path)
-                    loader.dependencies[str(path)] = source.digest
-                    return source
+                    try:
+                        return read_source(path)
+                    except SourceFault as fault:
+                        loader.dependencies[str(path)] = fault.digest
+                        raise
                 loader.dependencies[str(path)] = None
         raise BadCase(f"cannot find `{module}`, the module of the builder `{self.text}`")
 
 
 def choose_cases(
     request: CheckRequest,
-    name: str,
-    kernel: Function,
-    comments: Sequence[tuple[str, int]],
-    others: Sequence[Function],
+    kernel: KernelSite,
+    others: Sequence[KernelSite],
 ) -> list[Case]:
     """The first of these that has any: `--inputs`, comments, the configuration."""
-    plan = request.plan_for(name)
+    plan = request.plan_for(kernel.name)
     configured = [Case(case.text, case.file, case.line) for case in plan.inputs]
     if plan.inputs == request.default.inputs:
         configured = _meant_for(kernel, configured, others)
@@ -103,38 +103,39 @@ def choose_cases(
         configured.append(BuiltCase(built.text, built.file, built.line, request.search_paths))
     return (
         _meant_for(kernel, [Case(text) for text in request.inputs], others)
-        or [Case(text, request.file, line) for text, line in comments if looks_like_inputs(text)]
+        or [Case(text, request.file, line) for text, line in kernel.inputs]
         or configured
-        or ([] if kernel.required or kernel.node.args.vararg else [Case("")])
+        or ([Case("")] if _needs_nothing(kernel) else [])
     )
 
 
-def ask_for_inputs(kernel: Function) -> Diagnostic:
-    return kernel.place(
-        Diagnostic(
-            codes.NO_EXAMPLE_INPUTS,
-            "note",
-            f"`{kernel.node.name}` has no example inputs, so only its names and calls were checked",
-            help="add this line above the decorator, with the real dtypes, shapes and values:\n"
-            f"# inputs: {_template(kernel)}",
-        )
+def ask_for_inputs(kernel: KernelSite) -> Diagnostic:
+    return Diagnostic(
+        codes.NO_EXAMPLE_INPUTS,
+        "note",
+        f"`{kernel.name}` has no example inputs, so only its names and calls were checked",
+        help="add this line above the decorator, with the real dtypes, shapes and values:\n"
+        f"# inputs: {_template(kernel)}",
     )
 
 
-def _template(kernel: Function) -> str:
+def _template(kernel: KernelSite) -> str:
     """A first guess at the kernel's inputs, from its annotations."""
+    if kernel.definition is None or not kernel.parameters:
+        return "name=float32[128,512]"
     samples = {"int": "1", "float": "1.0", "bool": "False", "str": '""'}
     kinds = {
         node.arg: node.annotation.id
-        for node in ast.walk(kernel.node.args)
+        for node in ast.walk(kernel.definition.args)
         if isinstance(node, ast.arg) and isinstance(node.annotation, ast.Name)
     }
     return ", ".join(
-        f"{name}={samples.get(kinds.get(name, ''), 'float32[128,512]')}" for name in kernel.required
+        f"{name}={samples.get(kinds.get(name, ''), 'float32[128,512]')}"
+        for name in kernel.parameters
     )
 
 
-def _meant_for(kernel: Function, cases: list[Case], others: Sequence[Function]) -> list[Case]:
+def _meant_for(kernel: KernelSite, cases: list[Case], others: Sequence[KernelSite]) -> list[Case]:
     """Cases given for a whole file go to the kernels they fit. One that fits none goes to all."""
     return [
         case
@@ -143,10 +144,18 @@ def _meant_for(kernel: Function, cases: list[Case], others: Sequence[Function]) 
     ]
 
 
-def _fits(case: Case, kernel: Function) -> bool:
+def _fits(case: Case, kernel: KernelSite) -> bool:
     try:
         names = set(parse_inputs(case.text))
     except KitError:
         return False
-    known = kernel.node.args.kwarg is not None or names <= set(kernel.parameters)
-    return known and names >= set(kernel.required)
+    if kernel.definition is None:
+        return True
+    signature = kernel.definition.args
+    known = {each.arg for each in (*signature.posonlyargs, *signature.args, *signature.kwonlyargs)}
+    return names >= set(kernel.parameters) and (names <= known or signature.kwarg is not None)
+
+
+def _needs_nothing(kernel: KernelSite) -> bool:
+    definition = kernel.definition
+    return definition is not None and not kernel.parameters and not definition.args.vararg

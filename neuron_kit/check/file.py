@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
@@ -13,14 +14,14 @@ from neuron_kit import codes, nki
 from neuron_kit.check.calls import check_call
 from neuron_kit.check.cases import BadCase, Case, ask_for_inputs, choose_cases
 from neuron_kit.check.findings import Findings
-from neuron_kit.check.locations import located
-from neuron_kit.check.reach import Function, definition_of, function_named
+from neuron_kit.check.locations import at_kernel, located
+from neuron_kit.check.reach import Function, definition_of
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.static import legacy_kernel, static_findings
 from neuron_kit.check.stops import Stop, explain_stop
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.load.guard import Refused, guarded
-from neuron_kit.load.kernels import KernelSite, find_kernels
+from neuron_kit.load.kernels import KernelSite, find_function, find_kernels
 from neuron_kit.load.loader import Loader, NotLoadable
 from neuron_kit.load.source import Source, SourceFault, read_source
 from neuron_kit.nki.source import diagnose_exception
@@ -46,83 +47,129 @@ def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: S
     try:
         source = read_source(Path(request.file))
     except SourceFault as fault:
+        reporter.read({request.file: fault.digest})
         broken = KernelVerdict(request.file, None, None, "failed", request.default.target)
         reporter.verdict(broken, [fault.diagnostic])
         return
     reporter.read({request.file: source.digest})
     kernels = _kernels(source, request)
-    for kernel, site in kernels[finished:]:
+    for kernel in kernels[finished:]:
         reporter.begin()
-        others = [other for other, _ in kernels if other is not kernel]
-        _KernelCheck(request, reporter, kernel, site).run(others, stop)
+        others = [other for other in kernels if other is not kernel]
+        _KernelCheck(request, reporter, source, kernel).run(others, stop)
         stop = None
+    if not request.kernel:
+        for name in sorted(request.named.keys() - {kernel.name for kernel in kernels}):
+            _report_stale_entry(request, reporter, name)
 
 
-def _kernels(source: Source, request: CheckRequest) -> list[tuple[Function, KernelSite | None]]:
+def _kernels(source: Source, request: CheckRequest) -> list[KernelSite]:
     """Decorated functions, and plain ones that the options or the configuration name."""
-    sites: dict[str, KernelSite | None] = {site.name: site for site in find_kernels(source)}
-    for name in request.named:
-        sites.setdefault(name, None)
-    if request.kernel:
-        sites = {request.kernel: sites.get(request.kernel)}
-    functions = (
-        (function_named(source, name, site.line if site else None), site)
-        for name, site in sites.items()
+    decorated = {site.name: site for site in find_kernels(source)}
+    names = [request.kernel] if request.kernel else {**decorated, **request.named}
+    sites = (decorated.get(name) or find_function(source, name) for name in names)
+    return [site for site in sites if site]
+
+
+def _report_stale_entry(request: CheckRequest, reporter: Reporter, name: str) -> None:
+    """A renamed kernel must not lose its cases in silence."""
+    plan = request.named[name]
+    assert plan.entry
+    reason = f"the configuration names `{name}`, which the file does not define"
+    found = Diagnostic(
+        codes.BAD_EXAMPLE_INPUTS,
+        "warning",
+        reason,
+        plan.entry.file,
+        plan.entry.line,
+        help="rename the entry, or remove it",
+        kernel=name,
     )
-    return [(function, site) for function, site in functions if function]
+    verdict = KernelVerdict(request.file, name, None, "unchecked", plan.target, reason=reason)
+    reporter.verdict(verdict, [found])
+
+
+class _Dependencies(dict[str, "str | None"]):
+    """Reports each file as soon as it is read, since its code may end this process."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        super().__init__()
+        self._reporter = reporter
+        self._reported = 0
+
+    def __setitem__(self, path: str, found: str | None) -> None:
+        super().__setitem__(path, found)
+        if found:
+            self.report()
+
+    def report(self) -> None:
+        if len(self) > self._reported:
+            self._reporter.read(dict(islice(self.items(), self._reported, None)))
+            self._reported = len(self)
 
 
 class _KernelCheck:
     def __init__(
-        self, request: CheckRequest, reporter: Reporter, kernel: Function, site: KernelSite | None
+        self, request: CheckRequest, reporter: Reporter, source: Source, kernel: KernelSite
     ) -> None:
         self._request = request
         self._reporter = reporter
+        self._source = source
         self._kernel = kernel
-        self._site = site
-        self._name = site.name if site else kernel.node.name
-        self._target = request.plan_for(self._name).target
+        self._target = request.plan_for(kernel.name).target
         self._loader = Loader(request.search_paths)
+        self._dependencies = self._loader.dependencies = _Dependencies(reporter)
         self._findings = Findings()
         self._loaded: object = None
 
-    def run(self, others: Sequence[Function], stop: Stop | None) -> None:
-        if self._site and self._site.legacy:
-            self._findings.add(legacy_kernel(self._kernel, self._target), complete=False)
+    def run(self, others: Sequence[KernelSite], stop: Stop | None) -> None:
+        kernel = self._kernel
+        if kernel.legacy:
+            found = self._place(legacy_kernel(kernel.name, self._target))
+            self._findings.add(found, complete=False)
         else:
+            nki.install(self._target)
             if stop:
                 self._explain(stop)
             else:
                 self._try_cases(others)
-            sources = self._sources()
-            kernel = definition_of(self._loaded, sources) or self._kernel
-            self._findings.add_static(static_findings(kernel, self._target, sources))
+            self._apply_static_rules()
         status, reason, diagnostics = self._findings.conclude(self._sources())
-        line = self._site.line if self._site else self._kernel.node.lineno
+        self._dependencies.report()
         self._reporter.verdict(
             KernelVerdict(
-                self._request.file, self._name, line, status, self._target, reason=reason
+                self._request.file, kernel.name, kernel.line, status, self._target, reason=reason
             ),
-            [replace(found, kernel=self._name) for found in diagnostics],
+            [replace(found, kernel=kernel.name) for found in diagnostics],
         )
 
+    def _apply_static_rules(self) -> None:
+        sources = self._sources()
+        function = definition_of(self._loaded, sources)
+        # A decorator of the user's own may stand between the kernel and its definition.
+        if (written := self._kernel.definition) and (not function or function.node is not written):
+            function = Function(self._source, written)
+        if function:
+            self._findings.add_static(static_findings(function, self._target, sources))
+
+    def _place(self, found: Diagnostic) -> Diagnostic:
+        return at_kernel(found, self._source, self._kernel)
+
     def _sources(self) -> dict[str, Source]:
-        return {self._request.file: self._kernel.source, **self._loader.sources}
+        return {self._request.file: self._source, **self._loader.sources}
 
     def _explain(self, stop: Stop) -> None:
         sources = self._sources()
         for file in {file for file, _ in stop.frames} - sources.keys():
             with contextlib.suppress(SourceFault):
                 sources[file] = read_source(Path(file))
-        at_kernel = self._kernel.place(stop.diagnostic(self._request.file))
-        self._findings.add(explain_stop(stop, at_kernel, sources), complete=False)
+        found = self._place(stop.diagnostic(self._request.file))
+        self._findings.add(explain_stop(stop, found, sources), complete=False)
 
-    def _try_cases(self, others: Sequence[Function]) -> None:
-        comments = self._site.inputs if self._site else ()
-        cases = choose_cases(self._request, self._name, self._kernel, comments, others)
+    def _try_cases(self, others: Sequence[KernelSite]) -> None:
+        cases = choose_cases(self._request, self._kernel, others)
         if not cases:
-            self._findings.add(ask_for_inputs(self._kernel), complete=False)
-        nki.install(self._target)
+            self._findings.add(self._place(ask_for_inputs(self._kernel)), complete=False)
         _describe_target(self._target)
         for case in cases:
             self._try(case, several=len(cases) > 1)
@@ -134,7 +181,7 @@ class _KernelCheck:
                 self._call(case, several)
             return
         except BadCase as fault:
-            found = case.blame(str(fault), self._kernel)
+            found = case.blame(str(fault), self._source, self._kernel)
         except SourceFault as fault:
             found = fault.diagnostic
         except NotLoadable as fault:
@@ -161,22 +208,20 @@ class _KernelCheck:
             if found.file not in self._sources():
                 self._reporter.bug()
                 found = self._not_analysed(f"a bug in neuron-kit ({error!r})")
-        finally:
-            self._reporter.read(self._loader.dependencies)
         self._findings.add(found, complete=False)
 
     def _call(self, case: Case, several: bool) -> None:
         if self._loaded is None:
-            self._loaded = self._loader.load(self._kernel.source, self._name)
+            self._loaded = self._loader.load(self._source, self._kernel.name)
         for arguments in case.arguments(self._loader):
-            self._reporter.read(self._loader.dependencies)
+            self._dependencies.report()
             result = check_call(self._loaded, arguments, self._target)
             for found in result.diagnostics:
                 if found.code == codes.BAD_EXAMPLE_INPUTS and not found.file:
-                    found = case.blame(found.message, self._kernel, found.help)
+                    found = case.blame(found.message, self._source, self._kernel, found.help)
                 elif several:
                     found = replace(found, notes=(*found.notes, case.note()))
-                self._findings.add(found if found.file else self._kernel.place(found))
+                self._findings.add(found if found.file else self._place(found))
             if result.unchecked:
                 self._findings.leave_unchecked(result.unchecked)
 
@@ -185,11 +230,11 @@ class _KernelCheck:
     ) -> Diagnostic:
         found = Diagnostic(codes.NOT_ANALYSED, "note", reason)
         source = self._sources().get(str(file))
-        return located(found, source, line) if source and line else self._kernel.place(found)
+        return located(found, source, line) if source and line else self._place(found)
 
     def _raised(self, error: BaseException, code: str, message: str, advice: str) -> Diagnostic:
         found = replace(diagnose_exception(error), code=code, message=message, help=advice)
-        return found if found.file else self._kernel.place(found)
+        return found if found.file else self._place(found)
 
 
 def _shown(status: object) -> str:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ast
-import functools
+import re
 from dataclasses import replace
 
 from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.load.kernels import KernelSite
 from neuron_kit.load.source import Source
 
 
 def located(found: Diagnostic, source: Source, where: ast.expr | ast.stmt | int) -> Diagnostic:
     line = where if isinstance(where, int) else where.lineno
-    text = line_of(source, line)
+    text = source.lines[line - 1] if 0 < line <= len(source.lines) else ""
     column, end = len(text) - len(text.lstrip()), len(text.rstrip())
     if not isinstance(where, int):
         column = _characters(text, where.col_offset)
@@ -20,7 +21,7 @@ def located(found: Diagnostic, source: Source, where: ast.expr | ast.stmt | int)
             end = _characters(text, where.end_col_offset)
     return replace(
         found,
-        file=str(source.path),
+        file=source.path,
         line=line,
         column=column + 1,
         end_column=end + 1,
@@ -28,15 +29,11 @@ def located(found: Diagnostic, source: Source, where: ast.expr | ast.stmt | int)
     )
 
 
-def line_of(source: Source, line: int) -> str:
-    lines = _lines(source.text)
-    return lines[line - 1] if 0 < line <= len(lines) else ""
-
-
-@functools.lru_cache(maxsize=16)
-def _lines(text: str) -> list[str]:
-    # Not `splitlines`, which also splits at form feeds and other marks that Python reads past.
-    return text.split("\n")
+def at_kernel(found: Diagnostic, source: Source, site: KernelSite) -> Diagnostic:
+    """`found`, pointing at the kernel's name."""
+    found = located(found, source, site.line)
+    name = re.search(rf"\b{re.escape(site.name)}\b", found.source_line or "")
+    return replace(found, column=name.start() + 1, end_column=name.end() + 1) if name else found
 
 
 def _characters(text: str, offset: int) -> int:

@@ -1,20 +1,19 @@
-"""A kernel's definition, and the helpers that become part of it."""
+"""A kernel's function, and the helpers that become part of it."""
 
 from __future__ import annotations
 
 import ast
 import functools
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
 
-from neuron_kit.check.locations import located
-from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.load.finder import is_installed
+from neuron_kit.load.names import import_aliases, scope_statements
 from neuron_kit.load.source import Source
 from neuron_kit.nki.kernel import Kernel
 
-SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_module_aliases = functools.lru_cache(maxsize=64)(import_aliases)
 
 
 @dataclass(frozen=True)
@@ -24,19 +23,12 @@ class Function:
     #: The module's names, if it was loaded.
     namespace: Mapping[str, object] | None = None
 
-    @property
-    def parameters(self) -> list[str]:
-        arguments = self.node.args
-        return [each.arg for each in arguments.posonlyargs + arguments.args + arguments.kwonlyargs]
-
-    @property
-    def required(self) -> list[str]:
-        arguments = self.node.args
-        positional = arguments.posonlyargs + arguments.args
-        named = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-        return [each.arg for each in positional[: len(positional) - len(arguments.defaults)]] + [
-            each.arg for each, default in named if default is None
-        ]
+    @functools.cached_property
+    def aliases(self) -> dict[str, str]:
+        """What imported names stand for here."""
+        outer = _module_aliases(self.source.tree)
+        visible = {name: outer[name] for name in outer.keys() - self.local_names}
+        return {**visible, **import_aliases(self.node)}
 
     @functools.cached_property
     def local_names(self) -> set[str]:
@@ -51,14 +43,6 @@ class Function:
                 names.add(node.name)
         return names
 
-    def place(self, found: Diagnostic) -> Diagnostic:
-        """`found`, pointing at the function's name."""
-        found = located(found, self.source, self.node.lineno)
-        name = re.search(r"def\s+(\w+)", found.source_line or "")
-        return (
-            replace(found, column=name.start(1) + 1, end_column=name.end(1) + 1) if name else found
-        )
-
 
 def dotted_parts(node: ast.expr) -> list[str] | None:
     """`a.b.c` as its three names."""
@@ -67,16 +51,6 @@ def dotted_parts(node: ast.expr) -> list[str] | None:
         parts.append(node.attr)
         node = node.value
     return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else None
-
-
-def function_named(source: Source, name: str, line: int | None = None) -> Function | None:
-    """The definition whose lines include `line`, else the last of that name."""
-    definitions = _definitions(source.tree)
-    candidates = [node for nodes in definitions.values() for node in nodes] if line else []
-    for node in candidates:
-        if _first_line(node) <= (line or 0) <= node.lineno:
-            return Function(source, node)
-    return Function(source, definitions[name][-1]) if name in definitions else None
 
 
 def helper_called(
@@ -106,7 +80,7 @@ def definition_of(value: object, sources: Mapping[str, Source]) -> Function | No
         return None
     code = value.__code__
     source = sources.get(code.co_filename)
-    if source is None or "site-packages" in code.co_filename.split("/"):
+    if source is None or is_installed(code.co_filename):
         return None
     for node in _definitions(source.tree).get(code.co_name, []):
         if _first_line(node) <= code.co_firstlineno <= node.lineno:
@@ -115,16 +89,12 @@ def definition_of(value: object, sources: Mapping[str, Source]) -> Function | No
 
 
 @functools.lru_cache(maxsize=64)
-def _definitions(tree: ast.AST) -> dict[str, list[ast.FunctionDef]]:
+def _definitions(tree: ast.Module) -> dict[str, list[ast.FunctionDef]]:
     """The module's own functions, also those under `if` and `try`, in order."""
     found: dict[str, list[ast.FunctionDef]] = {}
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
+    for node in scope_statements(tree.body):
         if isinstance(node, ast.FunctionDef):
             found.setdefault(node.name, []).append(node)
-        elif not isinstance(node, (*SCOPES, ast.expr)):
-            waiting += reversed(list(ast.iter_child_nodes(node)))
     return found
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -14,12 +13,12 @@ from neuron_kit.check.locations import located
 from neuron_kit.check.reach import Function, dotted_parts, helper_called
 from neuron_kit.check.subset import unsupported_python
 from neuron_kit.diagnostic import Diagnostic, Severity
-from neuron_kit.load.names import import_aliases
+from neuron_kit.load.kernels import LEGACY_PACKAGE
+from neuron_kit.load.names import dotted_name, is_within
 from neuron_kit.load.source import Source
 from neuron_kit.nki.api import call_fault, name_fault
 from neuron_kit.target import Target
 
-_LEGACY = "neuronxcc.nki"
 _LEGACY_HELP = (
     "import `nki`, `nki.language` and `nki.isa` instead, and give each instruction its "
     "destination: `nisa.tensor_copy(dst=y, src=x)`"
@@ -27,7 +26,6 @@ _LEGACY_HELP = (
 #: A condition with one of these words asks which NKI is installed.
 _FEATURE_TEST = re.compile(r"hasattr|getattr|version|^_*has_", re.IGNORECASE)
 _BRANCHES = (ast.If, ast.IfExp, ast.While, ast.BoolOp, ast.Match)
-_aliases = functools.lru_cache(maxsize=64)(import_aliases)
 
 
 @dataclass(frozen=True)
@@ -61,9 +59,9 @@ def static_findings(
                 (waiting.append if conditional else waiting.appendleft)((helper, conditional))
 
 
-def legacy_kernel(kernel: Function, target: Target) -> Diagnostic:
+def legacy_kernel(name: str, target: Target) -> Diagnostic:
     """One finding for a Beta 1 kernel, in place of one for each of its lines."""
-    return kernel.place(_legacy(f"`{kernel.node.name}` is written for `{_LEGACY}`", target))
+    return _legacy(f"`{name}` is written for `{LEGACY_PACKAGE}`", target)
 
 
 def _legacy(subject: str, target: Target) -> Diagnostic:
@@ -119,14 +117,10 @@ def _api_fault(node: ast.AST, function: Function, target: Target) -> Diagnostic 
     name = node.func if isinstance(node, ast.Call) else node
     if not isinstance(name, (ast.Name, ast.Attribute)) or not isinstance(name.ctx, ast.Load):
         return None
-    parts = dotted_parts(name)
-    if not parts or parts[0] in function.local_names:
-        return None
-    dotted = ".".join([_aliases(function.source.tree).get(parts[0], ""), *parts[1:]])
-    if dotted.startswith(f"{_LEGACY}.") and not dotted.startswith(f"{_LEGACY}.typing"):
-        return located(
-            _legacy(f"`{'.'.join(parts)}` is from `{_LEGACY}`", target), function.source, name
-        )
+    dotted = dotted_name(name, function.aliases) or ""
+    if is_within(dotted, LEGACY_PACKAGE) and not is_within(dotted, f"{LEGACY_PACKAGE}.typing"):
+        found = _legacy(f"`{ast.unparse(name)}` is from `{LEGACY_PACKAGE}`", target)
+        return located(found, function.source, name)
     if not dotted.startswith("nki."):
         return None
     fault = name_fault(dotted, target)

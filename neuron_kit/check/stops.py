@@ -68,7 +68,7 @@ def explain_stop(stop: Stop, kernel: Diagnostic, sources: dict[str, Source]) -> 
         kernel,
         severity="warning",
         help=f"check it with smaller example inputs, or {_MORE_TIME}",
-        notes=tuple(Note("it was stopped here", str(at.path), line) for at, line in frames[-1:]),
+        notes=tuple(Note("it was stopped here", at.path, line) for at, line in frames[-1:]),
     )
 
 

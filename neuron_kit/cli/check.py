@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -52,6 +53,8 @@ def command(
     output_format: str,
 ) -> None:
     """Check the kernels in files and folders (by default this folder), without compiling them."""
+    if time_limit is not None and math.isnan(time_limit):
+        raise KitError("--time-limit must be a number of seconds")
     for case in inputs:
         try:
             parse_inputs(case)

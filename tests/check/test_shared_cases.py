@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+from neuron_kit.check.plan import plan_check
+from neuron_kit.check.sandbox import check_in_child, preload
+from neuron_kit.config import Config
+
+SEVERITIES = {"error": {"error"}, "warning": {"error", "warning"}}
+
+
+@pytest.fixture
+def cases(shared):
+    preload()
+    folder = shared / "cases" / "kernels"
+    expected = json.loads((folder / "expected.json").read_text())
+    assert expected
+    return {folder / name: case for name, case in expected.items()}
+
+
+def verdict(path, case):
+    return check_in_child(plan_check(path, Config(), target=case["target"], nki=case["nki"]))
+
+
+def test_every_faulty_case_is_reported_on_its_line_and_nowhere_else(cases):
+    wrong = {}
+    for path, case in cases.items():
+        found = verdict(path, case).diagnostics
+        strays = [d for d in found if d.severity == "error" and d.line not in case["lines"]]
+        if case["severity"] == "optional":
+            right = all(d.severity != "error" for d in found)
+        else:
+            wanted = SEVERITIES[case["severity"]]
+            right = any(d.severity in wanted and d.line in case["lines"] for d in found)
+        if strays or not right:
+            wrong[path.name] = [(d.code, d.line, d.message) for d in found]
+    assert wrong == {}
+
+
+def test_every_corrected_twin_passes_in_silence(cases):
+    wrong = {}
+    for path, case in cases.items():
+        report = verdict(path.with_stem(f"{path.stem}_ok"), case)
+        if report.diagnostics or [kernel.status for kernel in report.kernels] != ["passed"]:
+            wrong[path.name] = report
+    assert wrong == {}
