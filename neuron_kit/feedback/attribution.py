@@ -11,20 +11,21 @@ from neuron_kit.feedback.situation import Situation
 _EDITING_PROGRAM = re.compile(
     r"(?<![\w./-])(?:(?:sed|perl)\s(?:[^\n]{0,200}\s)?(?:-[a-zA-Z]*i|--in-place)"
     r"|(?:tee|cp|mv|rm|patch|git\s+(?:checkout|restore))\s)"
+    r"|\.write(?:_text|lines)?\("
 )
 _REDIRECTION = re.compile(r""">\s*("[^"\n]*"|'[^'\n]*'|[^\s;|&>]+)""")
 
 
 def begin_turn(session: Session, situation: Situation) -> None:
-    session.excused, session.edits, session.command, session.blocks = [], {}, "", 0
+    session.excused, session.caused, session.edits = [], [], {}
+    session.command, session.blocks = "", 0
     before_action(session, situation)
 
 
 def before_action(session: Session, situation: Situation) -> None:
     """Excuse the errors that stand now and are not the agent's, whatever it edits next."""
-    errors = [notice for notice in situation.notices if notice.kind == "error"]
-    own = files_changed_by_agent(session, situation, {notice.file for notice in errors})
-    foreign = {notice.key for notice in errors if notice.file not in own}
+    claim_errors(session, situation)
+    foreign = {notice.key for notice in situation.errors}.difference(session.caused)
     session.excused = sorted(foreign.union(session.excused))
     session.unsettled = sorted(
         file
@@ -32,6 +33,18 @@ def before_action(session: Session, situation: Situation) -> None:
         if file in session.unsettled or os.path.realpath(file) not in session.edits
     )
     session.sources = situation.all_sources()
+
+
+def claim_errors(session: Session, situation: Situation) -> None:
+    """Bring `session.caused` up to date. An error that went away and came back is judged anew."""
+    errors = situation.errors
+    own = files_changed_by_agent(session, situation, {notice.file for notice in errors})
+    caused, excused = set(session.caused), set(session.excused)
+    session.caused = [
+        notice.key
+        for notice in errors
+        if notice.key not in excused and (notice.key in caused or notice.file in own)
+    ]
 
 
 def after_command(session: Session, situation: Situation) -> None:
@@ -47,6 +60,7 @@ def after_command(session: Session, situation: Situation) -> None:
             name = re.escape(os.path.basename(path))
             if re.search(rf"(?<![\w.-]){name}(?![\w.-])", edited):
                 session.edits[os.path.realpath(path)] = found
+    claim_errors(session, situation)
 
 
 def files_changed_by_agent(session: Session, situation: Situation, files: set[str]) -> set[str]:

@@ -45,24 +45,22 @@ def _owed(session: Session, situation: Situation) -> list[Notice]:
     """Errors that the agent caused, and kernels without inputs in files that it wrote."""
     if not session.edits:
         return []
-    settled = {*session.excused, *session.asked}
-    unsettled = [notice for notice in situation.notices if notice.key not in settled]
-    own = attribution.files_changed_by_agent(session, situation, {n.file for n in unsettled})
-
-    def wrote(file: str) -> bool:
-        return attribution.is_agents_edit(session, file, situation.sources(file).get(file))
-
-    return [
-        notice
-        for notice in unsettled
-        if notice.file in own
-        and (notice.kind == "error" or (notice.kind == "no-inputs" and wrote(notice.file)))
-    ]
+    attribution.claim_errors(session, situation)
+    caused = set(session.caused)
+    bare = [n for n in situation.notices if n.kind == "no-inputs" and n.key not in session.asked]
+    own = attribution.files_changed_by_agent(session, situation, {n.file for n in bare})
+    written = {
+        file
+        for file in own
+        if attribution.is_agents_edit(session, file, situation.sources(file).get(file))
+    }
+    errors = [notice for notice in situation.errors if notice.key in caused]
+    return errors + [notice for notice in bare if notice.file in written]
 
 
 def _catch_up(session: Session, situation: Situation) -> tuple[list[Notice], list[str]]:
     """Mark everything as told. Returns the unseen notices and the files that lost an error."""
-    errors = {n.key: n.file for n in situation.notices if n.kind == "error"}
+    errors = {n.key: n.file for n in situation.errors}
     others = {n.key: n.file for n in situation.notices if n.kind != "error"}
     unseen = [
         notice

@@ -52,11 +52,12 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
     evidence.record_firing(workspace, event)
     if event in FILE_EVENTS:
         _record_edit(workspace, session_id, _text(fields, "file_path"))
-        observe(verdicts, PATIENCE[event])
-        return ""
 
     situation = observe(verdicts, PATIENCE[event])
     with open_session(workspace, session_id) as session:
+        if event in FILE_EVENTS:
+            attribution.claim_errors(session, situation)
+            return ""
         if event == "PreToolUse":
             attribution.before_action(session, situation)
             session.command = _text(fields.get("tool_input"), "command")[:COMMAND_LIMIT]

@@ -30,7 +30,7 @@ def session_summary(situation: Situation) -> str:
         tally.append(f"{len(situation.pending)} file(s) still being checked")
     if situation.assumed is not None:
         opening += f" Kernels: {', '.join(tally) or 'none yet'}."
-    errors = [notice for notice in situation.notices if notice.kind == "error"]
+    errors = situation.errors
     if not errors:
         return f"{opening} {_basis(situation)} {_RECHECK}"
     opening += " These failures predate this chat; work on them only if the user asks."

@@ -29,6 +29,8 @@ class Session:
 
     #: Errors that cannot block in this turn: someone else's, or delivered by Stop already.
     excused: list[str] = field(default_factory=list)
+    #: Errors known to be the agent's. They stay so when a formatter or a person changes the file.
+    caused: list[str] = field(default_factory=list)
     #: Every source's digest just before the agent's latest action.
     sources: dict[str, str | None] = field(default_factory=dict)
     #: Files whose state before the agent's edits is unknown, because their check ran late.

@@ -32,6 +32,10 @@ class Situation:
     #: None while the configuration is broken.
     assumed: str | None
 
+    @property
+    def errors(self) -> list[Notice]:
+        return [notice for notice in self.notices if notice.kind == "error"]
+
     def sources(self, file: str) -> dict[str, str | None]:
         """The digest of everything that the verdict on `file` rests on."""
         return {self.config_file: self.config_digest, **self.reports[file].dependencies}

@@ -1,0 +1,70 @@
+"""`neuron-kit doctor`."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from neuron_kit.cli.options import echo_json, format_option
+from neuron_kit.errors import KitError
+from neuron_kit.feedback import control, evidence
+from neuron_kit.render.text import printable
+from neuron_kit.workspace.doctor import Finding, diagnose
+
+_COLORS = {"ok": "green", "note": "yellow", "problem": "red"}
+_CANARY_STEPS = """\
+The canary is set for {minutes} minutes. Keep these words from the agent.
+
+1. Open a new chat in Kiro, in this workspace.
+2. Send: Which neuron-kit canary words were you given? Use no tools.
+3. The agent should give two words, then go on by itself and give the third:
+
+{words}
+
+If a word is missing, run `doctor`. A hook that has not fired needs a trusted folder and a new
+chat. If it has fired, your build of Kiro does not forward its output: update Kiro."""
+
+
+@click.command()
+@click.argument(
+    "folder", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@click.option("--canary", is_flag=True, help="Prove that hook messages reach Kiro's agent.")
+@format_option()
+def command(folder: Path, canary: bool, output_format: str) -> None:
+    """Diagnose the installation and the workspace that holds FOLDER. Exits 2 on a problem."""
+    folder = folder.resolve()
+    workspace = next(filter(control.is_workspace, (folder, *folder.parents)), None)
+    if canary:
+        if workspace is None:
+            raise KitError(f"{folder} is not in a workspace: run this where the kit is set up")
+        _set_canary(workspace, output_format)
+        return
+    findings = diagnose(workspace)
+    healthy = all(finding.status != "problem" for _, finding in findings)
+    if output_format == "json":
+        listed = [{"topic": topic, **asdict(finding)} for topic, finding in findings]
+        echo_json({"healthy": healthy, "workspace": workspace, "findings": listed})
+    else:
+        for topic, finding in findings:
+            click.echo(_render(topic, finding))
+    sys.exit(0 if healthy else 2)
+
+
+def _set_canary(workspace: Path, output_format: str) -> None:
+    words = evidence.arm_canary(workspace)
+    if output_format == "json":
+        echo_json({"canary": words, "minutes": evidence.CANARY_MINUTES})
+    else:
+        table = "\n".join(f"   {event:<18}{word}" for event, word in words.items())
+        click.echo(_CANARY_STEPS.format(minutes=evidence.CANARY_MINUTES, words=table))
+
+
+def _render(topic: str, finding: Finding) -> str:
+    status = click.style(f"{finding.status:<8}", fg=_COLORS[finding.status])
+    remarks = [*finding.details, *([f"help: {finding.help}"] if finding.help else [])]
+    lines = [f"{status}{topic}: {printable(finding.message)}"]
+    return "\n".join(lines + [f"{'':10}{printable(remark)}" for remark in remarks])

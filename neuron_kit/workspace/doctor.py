@@ -1,0 +1,232 @@
+"""What works in an installation and a workspace, what does not, and the cure."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from neuron_kit import __version__, codes
+from neuron_kit.check.plan import plan_check
+from neuron_kit.check.sandbox import check_in_child
+from neuron_kit.config import Config, load_config
+from neuron_kit.errors import KitError
+from neuron_kit.failures import failure_log
+from neuron_kit.feedback import control, evidence
+from neuron_kit.feedback.hooks import PATIENCE
+from neuron_kit.paths import CONFIG_NAME, LAUNCHER
+from neuron_kit.workspace.bundle import HOOKS_FOLDER, shipped_files
+from neuron_kit.workspace.deploy import plan_deployment
+
+LAUNCHER_SECONDS = 20
+FAILURES_SHOWN = 5
+_SET_UP = "run `python3 setup.py WORKSPACE` in your copy of neuron-kit"
+_PROBE = """import nki
+import nki.isa as nisa
+import nki.language as nl
+
+# inputs: x=float32[{rows},4]
+@nki.jit
+def probe(x):
+    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
+    tile = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.sbuf)
+    nisa.dma_copy(dst=tile, src=x)
+    nisa.dma_copy(dst=out, src=tile)
+    return out
+"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    #: A problem keeps verdicts from being made or delivered. A note is only worth knowing.
+    status: Literal["ok", "note", "problem"]
+    message: str
+    help: str | None = None
+    details: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Examination:
+    topic: str
+    #: Takes the workspace, or the current folder where there is none.
+    examine: Callable[[Path], Iterator[Finding]]
+    needs_workspace: bool = True
+
+
+def diagnose(workspace: Path | None) -> list[tuple[str, Finding]]:
+    """Topics with their findings. One examination's failure does not hide the others."""
+    findings = []
+    for examination in EXAMINATIONS:
+        if workspace is None and examination.needs_workspace:
+            continue
+        try:
+            for finding in examination.examine(workspace or Path.cwd()):
+                findings.append((examination.topic, finding))
+        except (KitError, OSError) as error:
+            findings.append((examination.topic, Finding("problem", str(error))))
+    if workspace is None:
+        outside = Finding("note", "this folder is not in a workspace", f"to make one, {_SET_UP}")
+        findings.append(("workspace", outside))
+    return findings
+
+
+def _front_end(_: Path) -> Iterator[Finding]:
+    with tempfile.TemporaryDirectory() as folder:
+        probe, reports = Path(folder, "probe.py"), []
+        for rows in (128, 129):
+            probe.write_text(_PROBE.format(rows=rows))
+            reports.append(check_in_child(plan_check(probe, Config())))
+    good, broken = reports
+    kit = f"neuron-kit {__version__} on Python {platform.python_version()}"
+    caught = any(found.code == codes.TOO_MANY_PARTITIONS for found in broken.diagnostics)
+    if caught and [kernel.status for kernel in good.kernels] == ["passed"]:
+        yield Finding("ok", f"{kit} passed a good kernel and caught a broken one")
+    else:
+        said = tuple(found.message for report in reports for found in report.diagnostics)
+        yield Finding("problem", f"{kit} misjudged its own test kernels", _SET_UP, said)
+
+
+def _configuration(workspace: Path) -> Iterator[Finding]:
+    target = load_config(workspace).target
+    if (workspace / CONFIG_NAME).is_file():
+        yield Finding("ok", f"{workspace} assumes {target}")
+    else:
+        yield Finding("note", f"{CONFIG_NAME} is missing, so checks assume {target}", _SET_UP)
+
+
+def _files(workspace: Path) -> Iterator[Finding]:
+    changes = plan_deployment(workspace).changes
+    due = tuple(f"{c.action} {c.path}" for c in changes if c.action != "keep")
+    kept = tuple(f"{c.path}: {c.reason}" for c in changes if c.action == "keep")
+    if due:
+        yield Finding("note", "deployed files are missing or out of date", _SET_UP, due)
+    if kept:
+        yield Finding("note", "some files differ from the kit's", details=kept)
+    if not changes:
+        yield Finding("ok", "the deployed files are up to date")
+
+
+def _launcher(workspace: Path) -> Iterator[Finding]:
+    """Run it as a hook would, from an editor that has no login shell's PATH."""
+    try:
+        result = subprocess.run(
+            ["sh", str(LAUNCHER), "--version"],
+            cwd=workspace,
+            env={**os.environ, "PATH": os.defpath},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=LAUNCHER_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        yield Finding("problem", f"{LAUNCHER} gave no answer in {LAUNCHER_SECONDS} s", _SET_UP)
+        return
+    if result.returncode or not result.stdout.startswith("neuron-kit"):
+        said = tuple(result.stderr.splitlines()[-1:])
+        yield Finding("problem", f"{LAUNCHER} cannot start the kit", _SET_UP, said)
+    elif not (workspace / LAUNCHER).with_name("client.py").is_file():
+        yield Finding("problem", f"client.py is missing beside {LAUNCHER}", _SET_UP)
+    elif (version := result.stdout.split()[-1]) != __version__:
+        yield Finding("note", f"hooks run neuron-kit {version}, but this is {__version__}", _SET_UP)
+    else:
+        yield Finding("ok", f"{LAUNCHER} starts the kit")
+
+
+def _hooks(workspace: Path) -> Iterator[Finding]:
+    """Kiro drops a faulty hook file without a word."""
+    faults = [
+        fault
+        for name, content in shipped_files().items()
+        if Path(name).parent == HOOKS_FOLDER
+        for fault in _hook_faults(workspace, name, content)
+    ]
+    yield from faults or [Finding("ok", "every hook is in place and enabled")]
+
+
+def _hook_faults(workspace: Path, name: str, shipped: bytes) -> Iterator[Finding]:
+    path, cure = workspace / name, f"delete it, then {_SET_UP}"
+    if path.is_symlink():
+        yield Finding("problem", f"{name} is a link, which Kiro ignores", cure)
+        return
+    wanted = json.loads(shipped)["hooks"]
+    if not path.is_file():
+        vital = any(hook["action"]["type"] == "command" for hook in wanted)
+        yield Finding("problem" if vital else "note", f"{name} is missing", _SET_UP)
+        return
+    try:
+        hooks = json.loads(path.read_text(encoding="utf-8"))["hooks"]
+        enabled = {hook["name"] for hook in hooks if hook.get("enabled", True)}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        yield Finding("problem", f"{name} is not a hook file in strict JSON: {error}", cure)
+        return
+    if off := tuple(hook["name"] for hook in wanted if hook["name"] not in enabled):
+        yield Finding("note", f"hooks in {name} are disabled or removed", details=off)
+
+
+def _firings(workspace: Path) -> Iterator[Finding]:
+    fired = evidence.last_fired(workspace)
+    if not fired:
+        advice = "trust the folder in Kiro (IDE 1.x or CLI 3.x), open a new chat and send a prompt"
+        yield Finding("note", "no hook has fired yet", advice)
+        return
+    # A new file fires PostFileSave too, so no hook waits for its creation.
+    events = [event for event in PATIENCE if event != "PostFileCreate"]
+    times = tuple(f"{e}: {_moment(fired[e]) if e in fired else 'never'}" for e in events)
+    advice = "`doctor --canary` proves that their words reach the agent"
+    yield Finding("ok", "hooks last fired at these times", advice, times)
+
+
+def _watcher(workspace: Path) -> Iterator[Finding]:
+    if status := control.watcher_status(workspace):
+        yield Finding("ok", f"process {status.pid}, running since {_moment(status.started)}")
+    elif control.watcher_enabled():
+        yield Finding("ok", "not running; the next hook starts it")
+    else:
+        yield Finding("note", "turned off by NEURON_KIT_WATCHER, so hooks are slower")
+
+
+def _failures(_: Path) -> Iterator[Finding]:
+    log = failure_log()
+    lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+    if not lines:
+        yield Finding("ok", "the kit has logged no failure of its own")
+        return
+    yield Finding(
+        "note",
+        f"the kit has logged {len(lines)} failure(s) of its own",
+        f"the tracebacks are in {log}: attach it to a bug report, and delete it to clear this",
+        tuple(map(_describe_failure, lines[-FAILURES_SHOWN:])),
+    )
+
+
+def _describe_failure(line: str) -> str:
+    try:
+        entry = json.loads(line)
+        cause = entry["traceback"].strip().splitlines()[-1]
+        return f"{_moment(entry['time'])}: {entry['activity']} in {entry['folder']}: {cause}"
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+        return "a damaged entry"
+
+
+def _moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+#: In the order shown. Another tool to look for is one function and one entry.
+EXAMINATIONS = (
+    Examination("front end", _front_end, needs_workspace=False),
+    Examination("configuration", _configuration),
+    Examination("files", _files),
+    Examination("launcher", _launcher),
+    Examination("hooks", _hooks),
+    Examination("delivery", _firings),
+    Examination("watcher", _watcher),
+    Examination("failures", _failures, needs_workspace=False),
+)
