@@ -20,6 +20,7 @@ from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.static import legacy_kernel, static_findings
 from neuron_kit.check.stops import Stop, explain_stop
 from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.load.failures import not_loadable
 from neuron_kit.load.guard import Refused, guarded
 from neuron_kit.load.kernels import KernelSite, find_function, find_kernels
 from neuron_kit.load.loader import Loader, NotLoadable
@@ -184,11 +185,9 @@ class _KernelCheck:
             found = case.blame(str(fault), self._source, self._kernel)
         except SourceFault as fault:
             found = fault.diagnostic
-        except NotLoadable as fault:
-            found = self._not_analysed(fault.reason, fault.file, fault.line)
-        except Refused as refusal:
-            at = diagnose_exception(refusal)
-            found = self._not_analysed(str(refusal), at.file, at.line)
+        except (NotLoadable, Refused) as error:
+            gap = error if isinstance(error, NotLoadable) else not_loadable(error, self._sources())
+            found = self._not_analysed(gap.reason, gap.file, gap.line)
         except SystemExit as error:
             found = self._raised(
                 error,
