@@ -1,0 +1,121 @@
+"""Check one call of a kernel: trace it on each core, then read the traces."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.arguments import NkiName, TensorSpec
+from neuron_kit.check.dataflow import check_dataflow
+from neuron_kit.check.outputs import check_result
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.nki import api
+from neuron_kit.nki.dtypes import as_dtype
+from neuron_kit.nki.enums import SHARED_HBM
+from neuron_kit.nki.faults import Abandoned, Fault, NotCovered
+from neuron_kit.nki.kernel import Kernel
+from neuron_kit.nki.layout import dense_layout
+from neuron_kit.nki.source import diagnose_exception
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.trace import Allocation, Trace
+from neuron_kit.nki.tracer import Tracer, tensors_in
+from neuron_kit.target import Target
+
+
+@dataclass
+class CallResult:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    #: Why the kernel could not be followed to its end.
+    unchecked: str | None = None
+    traces: list[Trace] = field(default_factory=list)
+
+
+def check_call(kernel: Callable[..., Any], arguments: dict[str, Any], target: Target) -> CallResult:
+    function = kernel.func if isinstance(kernel, Kernel) else kernel
+    result = CallResult()
+    collecting = gc.isenabled()
+    # A trace is many small objects and no garbage, so collecting would only cost time.
+    gc.disable()
+    try:
+        for core in range(target.lnc):
+            _trace_core(function, arguments, Tracer(target, core), result)
+        result.diagnostics += check_dataflow(result.traces)
+    except Fault as fault:
+        unplaced = Diagnostic(codes.BAD_EXAMPLE_INPUTS, "error", fault.message, help=fault.help)
+        result.diagnostics.append(unplaced)
+    finally:
+        if collecting:
+            gc.enable()
+    result.diagnostics = _distinct(result.diagnostics)
+    return result
+
+
+def _trace_core(
+    function: Callable[..., Any], arguments: dict[str, Any], tracer: Tracer, result: CallResult
+) -> None:
+    trace = tracer.trace
+    values = {name: _argument(value, name, trace) for name, value in arguments.items()}
+    result.traces.append(trace)
+    ending: list[Diagnostic] = []
+    try:
+        returned = tracer.run(function, **values)
+        trace.outputs, trace.complete = list(tensors_in(returned)), True
+        ending += check_result(function, returned, trace)
+    except Abandoned:
+        pass
+    except NotCovered as gap:
+        place = diagnose_exception(gap)
+        result.unchecked = f"the kit cannot analyse {gap}"
+        note = Diagnostic(
+            codes.NOT_ANALYSED,
+            "note",
+            f"{result.unchecked}, so what follows is unchecked",
+            place.file,
+            place.line,
+            place.column,
+            place.end_column,
+            source_line=place.source_line,
+        )
+        ending.append(note)
+    except MemoryError:
+        raise
+    except Exception as error:
+        found = diagnose_exception(error)
+        if found.file is None and isinstance(error, TypeError):
+            raise Fault(codes.BAD_EXAMPLE_INPUTS, f"the inputs do not fit: {error}") from None
+        if not tracer.poisoned or isinstance(error, NameError):
+            ending.append(found)
+    result.diagnostics += [*tracer.diagnostics.values(), *ending]
+
+
+def _argument(value: Any, name: str, trace: Trace) -> Any:
+    if isinstance(value, NkiName):
+        if fault := api.name_fault(value.name, trace.target):
+            raise fault
+        found, attributes = api.resolve(value.name)
+        for attribute in attributes:
+            found = getattr(found, attribute)
+        return found
+    if type(value) in (tuple, list):
+        return type(value)(_argument(item, name, trace) for item in value)
+    if type(value) is dict:
+        return {key: _argument(item, name, trace) for key, item in value.items()}
+    is_array = hasattr(value, "dtype") and getattr(value, "shape", ()) != ()
+    if isinstance(value, TensorSpec) or (is_array and not isinstance(value, type)):
+        layout = dense_layout(
+            tuple(map(int, value.shape)) or (1,), as_dtype(value.dtype), SHARED_HBM
+        )
+        trace.inputs.append(Tensor(Allocation(layout, None, 0, name), layout))
+        return trace.inputs[-1]
+    return value
+
+
+def _distinct(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """The second core repeats most of the first one's faults."""
+    first: dict[tuple[object, ...], Diagnostic] = {}
+    for each in diagnostics:
+        first.setdefault((each.code, each.severity, each.file, each.line, each.column), each)
+    return list(first.values())

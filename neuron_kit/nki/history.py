@@ -1,0 +1,74 @@
+"""What each version of NKI added, deprecated and removed, and what to write instead."""
+
+from __future__ import annotations
+
+from neuron_kit import codes
+from neuron_kit.nki.faults import Fault
+from neuron_kit.target import Target
+
+_SLICES = "index with slices, such as `x[0:128, lo:hi]`, or with `.ap(pattern)`"
+_DYNAMIC_COPY = "use `nisa.tensor_copy` on a view made with `.ap(..., scalar_offset=index)`"
+_LAUNCH = "launch with `kernel[2](...)` for two cores, and loop over the other tiles"
+
+#: The first version without each name, and its replacement.
+REMOVED = {
+    "nki.language.arange": ("0.3", _SLICES),
+    "nki.language.mgrid": ("0.3", _SLICES),
+    "nki.language.par_dim": ("0.3", "write the plain size: the first axis is the partition axis"),
+    "nki.language.spmd_dim": ("0.3", _LAUNCH),
+    "nki.language.nc": ("0.3", _LAUNCH),
+    "nki.language.loop_reduce": ("0.3", "accumulate into a tile with `nisa.tensor_tensor`"),
+    "nki.language.atomic_rmw": ("0.3", "use `nisa.dma_compute`"),
+    "nki.baremetal": ("0.3", "call the `@nki.jit` kernel with NumPy arrays"),
+    "nki.benchmark": ("0.3", "profile the kernel with `neuron-explorer`"),
+    "nki.profile": ("0.3", "profile the kernel with `neuron-explorer`"),
+    "nki.simulate_kernel": ("0.3", "use `nki.simulate(kernel)(*arrays)`"),
+    "nki.isa.tensor_copy_dynamic_src": ("0.4", _DYNAMIC_COPY),
+    "nki.isa.tensor_copy_dynamic_dst": ("0.4", _DYNAMIC_COPY),
+}
+
+REMOVED_ARGUMENTS = {
+    "mask": "masks are gone: slice the operands to the valid size, with `min(...)` for the last",
+    "dst_rmw_op": "use `nisa.dma_compute`",
+    "use_gpsimd_dma": "use `dma_engine=nisa.dma_engine.gpsimd_dma`",
+    "imm": "`register_move` takes its value as `src=`",
+}
+
+#: The first version with each name.
+ADDED = {
+    "nki.language.abs_max": "0.4",
+    "nki.language.abs_min": "0.4",
+    "nki.language.prelu": "0.4",
+    "nki.language.bypass": "0.4",
+    "nki.isa.activate2": "0.4",
+    "nki.language.float8_e8m0fnu": "0.5",
+    "nki.language.fori_loop": "0.6",
+    "nki.language.while_loop": "0.6",
+    "nki.isa.topk": "0.6",
+    "nki.collectives.all_gather_v": "0.6",
+}
+
+
+def version_fault(dotted: str, shown: str, target: Target) -> Fault | None:
+    if dotted in REMOVED and target.since(REMOVED[dotted][0]):
+        message = f"`{shown}` has been removed from NKI"
+        return Fault(codes.REMOVED_API, message, REMOVED[dotted][1])
+    if dotted in ADDED and not target.since(ADDED[dotted]):
+        return Fault(
+            codes.UNKNOWN_NAME,
+            f"`{shown}` needs NKI {ADDED[dotted]}, but this is {target.nki}",
+            "upgrade the SDK, and set `nki:` in neuron-kit.yaml to match",
+        )
+    if dotted == "nki.language.dynamic_range":
+        return register_loop_fault(shown, "nl.fori_loop", target)
+    return None
+
+
+def register_loop_fault(form: str, successor: str, target: Target) -> Fault | None:
+    advice = f"move the body into a function, and pass that to `{successor}`"
+    if target.since("0.7"):
+        return Fault(codes.REMOVED_API, f"`{form}` does not compile from NKI 0.7 on", advice)
+    if target.since("0.6"):
+        message = f"`{form}` is deprecated, and fails from NKI 0.7 on"
+        return Fault(codes.DEPRECATED_API, message, advice, severity="warning")
+    return None

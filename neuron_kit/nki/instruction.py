@@ -1,0 +1,287 @@
+"""An instruction is a class: its annotations are the signature, and `check` holds its constraints.
+
+An instance is one distinct way of calling it, with layouts in place of tensors. It is validated
+once, and then stands in the trace for every call like it.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, ClassVar, TypeAlias
+
+from neuron_kit import codes
+from neuron_kit.nki import enums
+from neuron_kit.nki.enums import PSUM, Engine
+from neuron_kit.nki.faults import Fault, describe
+from neuron_kit.nki.hardware import CORES, PARTITIONS, QUADRANT
+from neuron_kit.nki.layout import Layout
+from neuron_kit.nki.objects import NKIObject
+from neuron_kit.nki.operators import Operator
+from neuron_kit.nki.register import VirtualRegister
+from neuron_kit.nki.signature import REQUIRED, Signature
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.tracer import active, is_tainted, tensors_in
+from neuron_kit.target import Target
+
+#: A tensor that the instruction reads.
+In: TypeAlias = Layout
+#: A tensor that it writes.
+Out: TypeAlias = Layout
+
+_KINDS: dict[str, tuple[tuple[type, ...], str]] = {
+    "In": ((Layout,), "a tensor"),
+    "Out": ((Layout,), "a tensor"),
+    "None": ((type(None),), "None"),
+    "float": ((int, float), "a number"),
+    "int": ((int,), "an integer"),
+    "Operator": ((Operator,), "an operator such as `nl.add`"),
+    "VirtualRegister": ((VirtualRegister,), "a register"),
+    **{
+        kind.__name__: ((kind,), f"a member of `nisa.{name}`")
+        for name, kind in enums.ISA_ENUMS.items()
+    },
+}
+
+INSTRUCTIONS: dict[str, type[Instruction]] = {}
+
+
+class NkiInstruction(NKIObject):
+    """What `nisa` calls return. Ordering hints do not change what a kernel computes."""
+
+    def depends_on(self, *producers: NkiInstruction) -> NkiInstruction:
+        return self
+
+    def __repr__(self) -> str:
+        return "<instruction>"
+
+
+_ISSUED = NkiInstruction()
+
+
+class Instruction:
+    module: ClassVar[str] = "nki.isa"
+    #: The first NeuronCore version that has it.
+    generation: ClassVar[int] = 2
+    #: The engines that can run it, in the compiler's order of preference.
+    engines: ClassVar[tuple[Engine, ...]] = (Engine.vector,)
+    #: Compute engines reach only SBUF and PSUM, and only from the start of a quadrant.
+    computes: ClassVar[bool] = True
+    #: Parameters that later versions of NKI added, with the version.
+    added: ClassVar[dict[str, str]] = {}
+
+    mnemonic: ClassVar[str]
+    signature: ClassVar[Signature]
+    issue: ClassVar[Callable[..., Any]]
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        if abstract:
+            return
+        cls.mnemonic = cls.__name__
+        kinds = {
+            name: kind
+            for name, kind in cls.__annotations__.items()
+            if not kind.startswith("ClassVar")
+        }
+        defaults = {name: cls.__dict__.get(name, REQUIRED) for name in kinds}
+        cls.signature = Signature(cls.mnemonic, {**defaults, "name": None}, kinds, cls.added)
+        cls.issue = staticmethod(_entry_point(cls))
+        INSTRUCTIONS[f"{cls.module}.{cls.mnemonic}"] = cls
+
+    def __init__(self, target: Target, positions: dict[str, int], values: tuple[Any, ...]) -> None:
+        self.target = target
+        #: Where each parameter that was given stands among a step's arguments.
+        self.positions = positions
+        self.faults: list[Fault] = []
+        #: The tensor operands by parameter. Those in a list are `srcs[0]` and so on.
+        self.operands: dict[str, Layout] = {}
+        reads, writes = [], []
+        for name, position in positions.items():
+            value = values[position]
+            if type(value) is Tensor:
+                self.operands[name] = value.layout
+                kind = self.signature.kinds.get(name.partition("[")[0], "")
+                (writes if "Out" in kind else reads).append(position)
+            if "[" not in name:
+                setattr(self, name, _described(value))
+        #: Positions of the tensors that it reads and writes.
+        self.reads, self.writes = tuple(reads), tuple(writes)
+
+    def check(self) -> None:
+        """Raise a `Fault` for a broken constraint, and `warn` of what is legal but doubtful."""
+
+    def warn(self, code: str, message: str, help: str, operand: str | None = None) -> None:
+        self.faults.append(Fault(code, message, help, operand=operand, severity="warning"))
+
+    @property
+    def unit(self) -> Engine:
+        """The engine that runs it: the one asked for, or else the compiler's likely choice."""
+        asked: Engine = getattr(self, "engine", Engine.unknown)
+        return asked if asked in self.engines else self.engines[0]
+
+    def validate(self) -> None:
+        try:
+            self._check_kinds()
+            self.require_generation(self.generation, f"`{self.mnemonic}`")
+            for name, layout in self.operands.items():
+                self._check_operand(name, layout)
+            self.check()
+            if self.computes:
+                self._check_engine()
+                for name, layout in self.operands.items():
+                    _check_start(name, layout)
+        except Fault as fault:
+            self.faults = [fault]
+
+    def require_generation(self, first: int, feature: str, operand: str | None = None) -> None:
+        if self.target.generation < first:
+            raise Fault(
+                codes.WRONG_HARDWARE,
+                f"{feature} needs {CORES[first].chips} or newer, but the target is "
+                f"{self.target.target}",
+                self.fallback(feature) or "do without it, or set `target:` in neuron-kit.yaml",
+                operand=operand,
+            )
+
+    def fallback(self, feature: str) -> str | None:
+        """What to write for hardware that lacks the instruction."""
+        return None
+
+    def _check_kinds(self) -> None:
+        for name, annotation in self.signature.kinds.items():
+            kinds = [_KINDS.get(kind) for kind in annotation.split(" | ")]
+            value = getattr(self, name)
+            known = [kind for kind in kinds if kind]
+            if len(known) < len(kinds) or any(isinstance(value, types) for types, _ in known):
+                continue
+            advice = None
+            if value is _ISSUED:
+                advice = "`nisa` calls return no tile: allocate `dst` first, and use that"
+            expected = " or ".join(label for _, label in known)
+            message = f"`{name}` of `{self.mnemonic}` must be {expected}, not {describe(value)}"
+            raise Fault(codes.WRONG_ARGUMENTS, message, advice, operand=name)
+
+    def _check_operand(self, name: str, layout: Layout) -> None:
+        if layout.size == 0:
+            message = f"`{name}` of `{self.mnemonic}` is empty: {layout}"
+            raise Fault(codes.BAD_SHAPE, message, "skip the call for an empty tile", operand=name)
+        if self.computes and not layout.on_chip:
+            written = self.positions[name] in self.writes
+            raise Fault(
+                codes.WRONG_MEMORY,
+                f"`{self.mnemonic}` works on SBUF and PSUM, but `{name}` is {layout}",
+                "write to an SBUF tile, then store it with `nisa.dma_copy`"
+                if written
+                else "load it into an SBUF tile with `nisa.dma_copy` first",
+                operand=name,
+            )
+        if layout.indirect == "columns":
+            self.require_generation(4, "`.indirect()`", name)
+
+    def _check_engine(self) -> None:
+        asked = getattr(self, "engine", Engine.unknown)
+        if asked is not Engine.unknown and asked not in self.engines:
+            choices = ", ".join(f"`nisa.engine.{engine.name}`" for engine in self.engines)
+            message = f"`{self.mnemonic}` cannot run on the {asked.name} engine"
+            raise Fault(codes.BAD_OPTION, message, f"use {choices}", operand="engine")
+        if self.unit is Engine.gpsimd:
+            for name, layout in self.operands.items():
+                if layout.buffer is PSUM:
+                    raise Fault(
+                        codes.WRONG_MEMORY,
+                        f"this `{self.mnemonic}` runs on GpSimd, which cannot reach PSUM, but "
+                        f"`{name}` is {layout}",
+                        "go through an SBUF tile with `nisa.tensor_copy`",
+                        operand=name,
+                    )
+
+
+def _check_start(name: str, layout: Layout) -> None:
+    count = layout.partitions
+    step = QUADRANT if count <= QUADRANT else 2 * QUADRANT if count <= 2 * QUADRANT else PARTITIONS
+    if layout.start % step:
+        allowed = ", ".join(map(str, range(0, PARTITIONS, step)))
+        raise Fault(
+            codes.PARTITION_START,
+            f"`{name}` starts at partition {layout.start}, but a compute operand of {count} "
+            f"partition{'s' * (count > 1)} must start at {allowed}",
+            "work on all the partitions at once, or move the rows to a tile of their own with "
+            "`nisa.dma_copy`, which may start anywhere",
+            operand=name,
+        )
+
+
+def _described(value: Any) -> Any:
+    """A hashable picture of an argument, without the identity of its tensors."""
+    if type(value) is Tensor:
+        return value.layout
+    if isinstance(value, list | tuple):
+        return tuple(map(_described, value))
+    if not isinstance(value, Enum) and getattr(value, "shape", None) == ():
+        return value.item()  # A NumPy scalar.
+    return value
+
+
+def _entry_point(definition: type[Instruction]) -> Callable[..., Any]:
+    frame_above = sys._getframe
+
+    def issue(*args: Any, **kwargs: Any) -> Any:
+        tracer = active.tracer
+        kwargs.pop("name", None)
+        values = (*args, *kwargs.values())
+        key = (definition, *kwargs, *[v.layout if type(v) is Tensor else v for v in values])
+        try:
+            form = tracer.forms[key]
+        except (KeyError, TypeError):
+            found = _form(definition, len(args), tuple(kwargs), values)
+            if found is None:
+                return tracer.skip(values)
+            form, values = found
+        frame = frame_above(1)
+        site = (frame is tracer.frame and tracer.sites.get(frame.f_lasti)) or tracer.here()
+        tracer.record((form, site, values))
+        return _ISSUED
+
+    issue.__name__ = issue.__qualname__ = definition.__name__
+    issue.__doc__ = definition.__doc__
+    issue.definition = definition  # type: ignore[attr-defined]
+    return issue
+
+
+def _form(
+    definition: type[Instruction], count: int, keywords: tuple[str, ...], values: tuple[Any, ...]
+) -> tuple[Instruction, tuple[Any, ...]] | None:
+    """Validate a call that is new or has lists in it, and report its faults. None if it failed."""
+    tracer = active.tracer
+    if is_tainted(values):
+        return None
+    key = (definition, *keywords, *map(_described, values))
+    names = [*definition.signature.names()[:count], *keywords]
+    positions = {name: position for position, name in enumerate(names)}
+    for name, value in zip(names, values, strict=False):
+        if isinstance(value, list | tuple):
+            for index, tensor in enumerate(tensors_in(value)):
+                positions[f"{name}[{index}]"] = len(values)
+                values = (*values, tensor)
+    try:
+        return tracer.forms[key], values
+    except KeyError:
+        hashable = True
+    except TypeError:
+        hashable = False
+
+    if fault := definition.signature.fault(count, keywords, tracer.target):
+        tracer.report(fault)
+        return None
+    form = definition(tracer.target, positions, values)
+    form.validate()
+    for fault in form.faults:
+        subject = values[positions[fault.operand]] if fault.operand in form.operands else None
+        tracer.report(fault, subject and subject.allocation)
+        if fault.severity == "error":
+            return None
+    # A call with a warning stays out of the cache, so that each line that makes it is reported.
+    if hashable and not form.faults:
+        tracer.forms[key] = form
+    return form, values

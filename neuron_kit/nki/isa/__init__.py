@@ -1,0 +1,5 @@
+"""`nki.isa`, a file to each family of instructions. Importing one registers its instructions."""
+
+from neuron_kit.nki.isa import activation, cores, dma, elementwise, matmul, reduce, registers
+
+__all__ = ["activation", "cores", "dma", "elementwise", "matmul", "reduce", "registers"]

@@ -1,0 +1,65 @@
+"""Instructions between the two cores of LNC 2."""
+
+from __future__ import annotations
+
+from neuron_kit import codes
+from neuron_kit.nki import rules
+from neuron_kit.nki.enums import (
+    DmaEngine,
+    Engine,
+)
+from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.instruction import In, Instruction, Out
+
+GPSIMD_DMA_ELEMENTS = 256
+
+
+class BetweenCores(Instruction, abstract=True):
+    generation = 3
+    computes = False
+
+    def require_two_cores(self) -> None:
+        if self.target.lnc != 2:
+            raise Fault(
+                codes.WRONG_HARDWARE,
+                f"`{self.mnemonic}` needs two cores, but the kernel runs with LNC 1",
+                "set `lnc: 2` in neuron-kit.yaml, or call it only if `nl.num_programs(0) == 2`",
+            )
+
+
+class core_barrier(BetweenCores):
+    """Wait until both cores have finished their writes to `data`, a tensor in shared HBM."""
+
+    engines = (Engine.gpsimd,)
+
+    data: In
+    cores: tuple[int, ...]
+    engine: Engine = Engine.gpsimd
+
+    def check(self) -> None:
+        self.require_two_cores()
+        rules.one_of(self, "cores", (0, 1))
+
+
+class sendrecv(BetweenCores):
+    """Send `src` to a core and receive `dst` from one. Both are SBUF tiles of one size and dtype."""
+
+    engines = (Engine.dma,)
+
+    src: In
+    dst: Out
+    send_to_rank: int
+    recv_from_rank: int
+    pipe_id: int
+    dma_engine: DmaEngine = DmaEngine.dma
+
+    def check(self) -> None:
+        self.require_two_cores()
+        rules.sbuf(self, "src", "dst")
+        rules.same_dtype(self, "dst", "src")
+        rules.same_size(self, "src", "dst")
+        rules.one_of(self, "send_to_rank", 0, 1)
+        rules.one_of(self, "recv_from_rank", 0, 1)
+        if self.dma_engine is DmaEngine.gpsimd_dma:
+            advice = "use the default `dma_engine`"
+            rules.at_most(self, "src", self.src.free, GPSIMD_DMA_ELEMENTS, "columns", advice)

@@ -1,0 +1,131 @@
+"""Instructions that compute each element from the same element of their inputs."""
+
+from __future__ import annotations
+
+from neuron_kit import codes
+from neuron_kit.nki import rules
+from neuron_kit.nki.dtypes import PACKED
+from neuron_kit.nki.enums import (
+    SBUF,
+    Engine,
+)
+from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.operators import (
+    ARITHMETIC,
+    BITVEC,
+    OPERATORS,
+    UNARY,
+    Operator,
+)
+
+_WIDE_INTEGERS = ("int32", "uint32")
+
+
+class memset(Instruction):
+    """Fill a tile with a constant. A packed x4 tile takes only 0."""
+
+    engines = (Engine.vector, Engine.gpsimd)
+
+    dst: Out
+    value: float
+    engine: Engine = Engine.unknown
+
+    def check(self) -> None:
+        if self.dst.dtype in PACKED:
+            rules.one_of(self, "value", 0)
+
+
+class tensor_copy(Instruction):
+    """Copy between SBUF and PSUM tiles of the same size, casting through float32 if need be."""
+
+    engines = (Engine.vector, Engine.scalar, Engine.gpsimd)
+
+    dst: Out
+    src: In
+    engine: Engine = Engine.unknown
+
+    def check(self) -> None:
+        rules.same_size(self, "src", "dst")
+        if self.engine is Engine.scalar:
+            self.require_generation(3, "`tensor_copy` on the Scalar engine", "engine")
+
+    def fallback(self, feature: str) -> str:
+        return "use `nisa.activation(dst, nl.copy, src)`"
+
+
+class tensor_tensor(Instruction):
+    """`dst = data1 <op> data2`, on tiles of the same size. At most one input is in PSUM.
+
+    Arithmetic is in float32, except that int32 and uint32 tiles in SBUF are exact.
+    """
+
+    engines = (Engine.vector, Engine.gpsimd)
+
+    dst: Out
+    data1: In
+    data2: In
+    op: Operator
+    engine: Engine = Engine.unknown
+
+    @property
+    def unit(self) -> Engine:
+        if self.engine in self.engines:
+            return self.engine
+        exact = ARITHMETIC in self.op.roles and all(
+            layout.dtype in _WIDE_INTEGERS and layout.buffer is SBUF
+            for layout in self.operands.values()
+        )
+        return Engine.gpsimd if exact or self.op is OPERATORS["power"] else Engine.vector
+
+    def check(self) -> None:
+        rules.operator(self, "op", ARITHMETIC, BITVEC)
+        rules.not_both_psum(self, "data1", "data2")
+        rules.same_size(self, "data1", "data2", "dst")
+        rules.integers_for_bitvec(self, self.op, "data1", "data2", "dst")
+
+
+class tensor_scalar(Instruction):
+    """`dst = (data <op0> operand0) <op1> operand1`, for the price of one operator.
+
+    An operand is a constant, or a float32 tile with one value for each partition. The operators
+    are both arithmetic, or both bitwise on integers.
+    """
+
+    engines = (Engine.vector, Engine.scalar, Engine.gpsimd)
+
+    dst: Out
+    data: In
+    op0: Operator
+    operand0: In | float | None
+    reverse0: bool = False
+    op1: Operator | None = None
+    operand1: In | float | None = None
+    reverse1: bool = False
+    engine: Engine = Engine.unknown
+
+    @property
+    def unit(self) -> Engine:
+        if self.engine in self.engines:
+            return self.engine
+        return Engine.gpsimd if self.op0.__name__ in ("power", "rsqrt") else Engine.vector
+
+    def check(self) -> None:
+        for name, op, operand in (("0", self.op0, self.operand0), ("1", self.op1, self.operand1)):
+            rules.operator(self, f"op{name}", ARITHMETIC, BITVEC, UNARY)
+            if op and op.arity == 2 and operand is None:
+                message = f"`op{name}={op}` of `tensor_scalar` needs `operand{name}`"
+                raise Fault(codes.WRONG_ARGUMENTS, message, operand=f"op{name}")
+        if self.op1 and (BITVEC in self.op0.roles) != (BITVEC in self.op1.roles):
+            raise Fault(
+                codes.BAD_OPTION,
+                f"`tensor_scalar` cannot mix bitwise and arithmetic: `{self.op0}`, `{self.op1}`",
+                "use two instructions",
+                operand="op1",
+            )
+        rules.same_size(self, "data", "dst")
+        rules.per_partition(self, "data", "operand0", "operand1")
+        rules.integers_for_bitvec(self, self.op0, "data", "dst", "operand0", "operand1")
+        # Address arithmetic on 32-bit integers is an instruction of its own.
+        if BITVEC not in self.op0.roles and self.data.dtype not in _WIDE_INTEGERS:
+            rules.dtype(self, ["float32"], "operand0", "operand1")

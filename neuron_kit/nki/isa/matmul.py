@@ -1,0 +1,161 @@
+"""The Tensor engine."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.nki import rules
+from neuron_kit.nki.dtypes import FLOATS, FP8, FP32
+from neuron_kit.nki.enums import (
+    PSUM,
+    SBUF,
+    Engine,
+    MatmulPerfMode,
+)
+from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.hardware import (
+    MOVING_COLUMNS,
+    PARTITIONS,
+    PSUM_BYTES,
+    QUADRANT,
+    STATIONARY_COLUMNS,
+)
+from neuron_kit.nki.instruction import In, Instruction, Out
+
+
+class nc_matmul(Instruction):
+    """`dst = stationary.T @ moving`, contracting over the partitions of both inputs.
+
+    Inputs are float tiles in SBUF: `stationary` is [K, M] and `moving` is [K, N], with K and M up to
+    128 and N up to 512 (on trn3, all of PSUM). `dst` is [M, N] in PSUM, float32 (on trn3, or
+    bfloat16). Further matmuls into the same `dst` add to it, unless `accumulate=False`.
+    """
+
+    engines = (Engine.tensor,)
+
+    dst: Out
+    stationary: In
+    moving: In
+    is_stationary_onezero: bool = False
+    is_moving_onezero: bool = False
+    is_transpose: bool = False
+    accumulate: bool | None = None
+    tile_position: tuple[int, ...] = ()
+    tile_size: tuple[int, ...] = ()
+    perf_mode: MatmulPerfMode = MatmulPerfMode.none
+
+    @property
+    def rows_per_partition(self) -> int:
+        return 2 if self.perf_mode is MatmulPerfMode.double_row else 1
+
+    def check(self) -> None:
+        rules.sbuf(self, "stationary", "moving")
+        rules.memory(self, PSUM, "dst")
+        self._check_dtypes()
+        if self.perf_mode is MatmulPerfMode.double_row:
+            self._check_double_row()
+        self._check_shapes()
+        check_tiling(self, self.stationary.free // self.rows_per_partition)
+
+    def _check_dtypes(self) -> None:
+        generation = self.target.generation
+        if self.is_transpose and generation >= 3:
+            rules.same_dtype(self, "dst", "stationary")
+            return
+        inputs = FLOATS if generation >= 4 else FLOATS - {"float8_e4m3fn"}
+        rules.dtype(self, inputs, "stationary", "moving")
+        pair = {self.stationary.dtype, self.moving.dtype}
+        if (pair & FP32 and pair - FP32) or pair == {"float8_e4m3", "float8_e4m3fn"}:
+            raise Fault(
+                codes.WRONG_DTYPE,
+                f"`nc_matmul` cannot multiply {self.stationary.dtype} by {self.moving.dtype}",
+                "cast one input to the other's dtype with `nisa.tensor_copy`",
+                operand="moving",
+            )
+        results = ["float32", "bfloat16"] if generation >= 4 else ["float32"]
+        rules.dtype(self, results, "dst", reason=f" on {self.target.target}")
+
+    def _check_double_row(self) -> None:
+        self.require_generation(3, "`double_row`", "perf_mode")
+        rules.dtype(self, FP8, "stationary", "moving", reason=" for `double_row`")
+        for name in ("stationary", "moving"):
+            shape = self.operands[name].shape
+            if shape[1] != 2:
+                message = f"for `double_row`, `{name}` has shape [K / 2, 2, ...], not {shape}"
+                raise Fault(codes.SHAPE_MISMATCH, message, operand=name)
+
+    def _check_shapes(self) -> None:
+        stationary, moving = self.stationary, self.moving
+        check_contraction(self)
+        m, n = (layout.free // self.rows_per_partition for layout in (stationary, moving))
+        widest = MOVING_COLUMNS if self.target.generation < 4 else PSUM_BYTES // self.dst.itemsize
+        for name, size, limit in (("stationary", m, STATIONARY_COLUMNS), ("moving", n, widest)):
+            advice = f"loop over {-(-size // limit)} tiles of at most {limit} columns"
+            rules.at_most(self, name, size, limit, "columns", advice)
+        rules.shape(self, "dst", m, n, "the columns of `stationary` by those of `moving`")
+
+
+def check_contraction(call: Instruction) -> None:
+    stationary, moving = call.operands["stationary"], call.operands["moving"]
+    if stationary.partitions != moving.partitions:
+        raise Fault(
+            codes.SHAPE_MISMATCH,
+            f"`{call.mnemonic}` contracts over the first dimension, but `stationary` has shape "
+            f"{stationary.shape} and `moving` has {moving.shape}",
+            "it computes `stationary.T @ moving`: for `a @ b`, pass `a` transposed, as [K, M]",
+            operand="moving",
+        )
+
+
+def check_tiling(call: Any, columns: int) -> None:
+    """`tile_size` and `tile_position` choose a part of the 128 by 128 array."""
+    size, position = call.tile_size, call.tile_position
+    if not size or not position:
+        return
+    sides = (64, 128) if call.target.generation == 2 else (32, 64, 128)
+    pairs = all(isinstance(pair, tuple) and len(pair) == 2 for pair in (size, position))
+    if not pairs or any(side not in sides for side in size):
+        message = f"`tile_size` {size} and `tile_position` {position} must be pairs"
+        raise Fault(codes.BAD_OPTION, f"{message}, with sizes from {sides}", operand="tile_size")
+    if any(at not in range(0, PARTITIONS, side) for at, side in zip(position, size, strict=True)):
+        message = f"`tile_position` {position} is no multiple of `tile_size` {size} below 128"
+        raise Fault(codes.BAD_OPTION, message, operand="tile_position")
+    advice = "choose a larger `tile_size`"
+    rules.at_most(call, "stationary", call.stationary.partitions, size[0], "partitions", advice)
+    rules.at_most(call, "stationary", columns, size[1], "columns", advice)
+
+
+class nc_transpose(Instruction):
+    """Exchange the partition axis and the flattened free axes, keeping the dtype.
+
+    The Tensor engine takes up to [128, 128], from SBUF to PSUM. The Vector engine takes up to
+    [32, 32], in either memory.
+    """
+
+    engines = (Engine.tensor, Engine.vector)
+
+    dst: Out
+    data: In
+    engine: Engine = Engine.unknown
+
+    @property
+    def unit(self) -> Engine:
+        if self.engine in self.engines:
+            return self.engine
+        fits_vector = max(self.data.partitions, self.data.free) <= QUADRANT
+        suits_tensor = self.data.buffer is SBUF and self.dst.buffer is PSUM
+        return Engine.vector if fits_vector and not suits_tensor else Engine.tensor
+
+    def check(self) -> None:
+        limit = PARTITIONS if self.unit is Engine.tensor else QUADRANT
+        advice = f"the {self.unit.name} engine transposes blocks of at most {limit} by {limit}"
+        rules.at_most(self, "data", self.data.partitions, limit, "partitions", advice)
+        rules.at_most(self, "data", self.data.free, limit, "columns", advice)
+        if self.unit is Engine.tensor:
+            rules.sbuf(self, "data")
+            rules.memory(self, PSUM, "dst")
+        # Before trn2 the transpose is a plain matmul, whose result is float32.
+        if not (self.target.generation == 2 and self.dst.dtype == "float32"):
+            rules.same_dtype(self, "dst", "data")
+        rules.shape(self, "dst", self.data.free, self.data.partitions, "`data` transposed")

@@ -1,0 +1,38 @@
+"""`nki.jit`"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import Any
+
+from neuron_kit.nki.faults import NotCovered
+from neuron_kit.nki.tracer import NO_KERNEL, active
+
+
+class Kernel:
+    def __init__(self, func: Callable[..., Any], lnc: int | None = None) -> None:
+        self.func: Callable[..., Any] = func.func if isinstance(func, Kernel) else func
+        #: What `kernel[n]` asked for.
+        self.lnc = lnc
+        update_wrapper(self, self.func, updated=())
+
+    def __getitem__(self, grid: Any) -> Kernel:
+        return Kernel(self.func, grid[0] if isinstance(grid, tuple | list) else grid)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if active.tracer is not NO_KERNEL:
+            return self.func(*args, **kwargs)
+        if active.launch is None:
+            raise NotCovered("a kernel launch while the file is loading")
+        return active.launch(self, args, kwargs)
+
+
+def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
+    """Mark a function as a kernel. Called from another kernel, it is inlined."""
+    return Kernel if fn is None else Kernel(fn)
+
+
+def simulate(kernel: Callable[..., Any]) -> Kernel:
+    """The kernel, to be run on the CPU."""
+    return Kernel(kernel, getattr(kernel, "lnc", None))

@@ -1,0 +1,157 @@
+"""Loops, cores, and what a kernel can ask about its target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.nki import hardware
+from neuron_kit.nki.addressing import DynamicSlice, is_dynamic
+from neuron_kit.nki.enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, NcVersion
+from neuron_kit.nki.faults import POISON, Fault, describe
+from neuron_kit.nki.language.function import FUNCTIONS, language_function
+from neuron_kit.nki.objects import NKIObject
+from neuron_kit.nki.register import VirtualRegister
+from neuron_kit.nki.tracer import active
+
+
+def ds(start: Any, size: Any) -> Any:
+    """The slice `start:start + size`. `start` may be a register."""
+    if type(start) is not int and start is not POISON and is_dynamic(start):
+        return DynamicSlice(start, size)
+    return slice(start, start + size)
+
+
+# It cannot fail and is called for most operands, so it goes without the wrapper.
+FUNCTIONS["ds"] = ds
+
+
+def _unrolled(start: Any, stop: Any = None, step: Any = 1) -> range:
+    """Python's `range`: the compiler unrolls the loop."""
+    bounds = (0, start, step) if stop is None else (start, stop, step)
+    if any(isinstance(bound, VirtualRegister) for bound in bounds):
+        message = "this loop is unrolled, so its bounds cannot be registers"
+        raise Fault(codes.WRONG_ARGUMENTS, message, "use `nl.fori_loop(lower, upper, body)`")
+    return range(*bounds)
+
+
+FUNCTIONS.update(dict.fromkeys(("affine_range", "sequential_range", "static_range"), _unrolled))
+
+
+def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
+    for bound in (lower, upper):
+        if not isinstance(bound, int | VirtualRegister):
+            raise Fault(
+                codes.WRONG_ARGUMENTS,
+                f"a loop bound is an integer or a register, not {describe(bound)}",
+                "read a tensor's value into a register with `nisa.register_load`",
+            )
+    if not isinstance(step, int) or step < 1:
+        message = f"the step must be a positive constant, not {describe(step)}"
+        raise Fault(codes.WRONG_ARGUMENTS, message, operand="step")
+    return map(VirtualRegister, active.tracer.device_loop(lower, upper, step))
+
+
+@language_function
+def dynamic_range(start: Any, stop: Any = None, step: Any = 1) -> Iterator[VirtualRegister]:
+    """A `for` loop that runs on the device. `fori_loop` replaces it."""
+    return _indices(0, start, step) if stop is None else _indices(start, stop, step)
+
+
+def fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], step: Any = 1) -> None:
+    """Run `body_fun(i)` on the device, with `i` a register. The bounds may be registers."""
+    for index in _indices(lower, upper, step):
+        body_fun(index)
+
+
+def while_loop(init: Any, body_fun: Callable[..., Any]) -> None:
+    """While the register is not zero, run `body_fun` on the device. It returns the next register."""
+    condition = _register(init, "`init`")
+    for _ in active.tracer.device_while(lambda: condition):  # noqa: B023
+        condition = _register(body_fun(condition), "the result of the body")
+
+
+# A fault that escapes the body belongs to the body's line, so these two have no wrapper.
+FUNCTIONS.update(fori_loop=fori_loop, while_loop=while_loop)
+
+
+def _register(value: Any, role: str) -> VirtualRegister:
+    if not isinstance(value, VirtualRegister):
+        message = f"{role} of `nl.while_loop` must be a register, not {describe(value)}"
+        raise Fault(codes.WRONG_ARGUMENTS, message, "make one with `nisa.register_alloc`")
+    return value
+
+
+@language_function
+def program_id(axis: Any = 0) -> int:
+    """Which core is running: 0, or 1 with LNC 2."""
+    return active.tracer.trace.core
+
+
+@language_function
+def num_programs(axes: Any = 0) -> int:
+    """How many cores run the kernel."""
+    return active.target.lnc
+
+
+@language_function
+def program_ndim() -> int:
+    """The rank of the launch grid: 0 with LNC 1, and 1 with LNC 2."""
+    return active.target.lnc - 1
+
+
+@language_function
+def is_hbm(buffer: Any) -> bool:
+    """Whether a memory region is shared or private HBM."""
+    return buffer in (SHARED_HBM, PRIVATE_HBM)
+
+
+@language_function
+def is_on_chip(buffer: Any) -> bool:
+    """Whether a memory region is SBUF or PSUM."""
+    return buffer in (SBUF, PSUM)
+
+
+@language_function
+def is_sbuf(buffer: Any) -> bool:
+    """Whether a memory region is SBUF."""
+    return buffer is SBUF
+
+
+@language_function
+def is_psum(buffer: Any) -> bool:
+    """Whether a memory region is PSUM."""
+    return buffer is PSUM
+
+
+def get_nc_version() -> NcVersion:
+    """The target's NeuronCore version."""
+    return NcVersion(active.target.generation)
+
+
+class TileSize(NKIObject):
+    """`nl.tile_size`: the limits of a tile on the target."""
+
+    pmax = hardware.PARTITIONS
+    psum_fmax = psum_bank_fmax = hardware.PSUM_BANK_BYTES // 4
+    psum_bank_fmax_bytes = hardware.PSUM_BANK_BYTES
+    psum_num_banks = hardware.PSUM_BANKS
+    gemm_stationary_fmax = hardware.STATIONARY_COLUMNS
+    gemm_moving_fmax = hardware.MOVING_COLUMNS
+    bn_stats_fmax = 512
+    psum_min_align = sbuf_min_align = 4
+
+    @property
+    def sbuf_size_bytes(self) -> int:
+        return hardware.CORES[active.target.generation].sbuf_bytes * self.pmax
+
+    @property
+    def sbuf_fmax_bytes(self) -> int:
+        return hardware.CORES[active.target.generation].sbuf_usable_bytes
+
+    total_available_sbuf_size = sbuf_fmax_bytes
+
+    @property
+    def sbuf_fmax(self) -> int:
+        return self.sbuf_fmax_bytes // 4

@@ -1,0 +1,49 @@
+"""The wrapper that gives a plain function the fault handling of an instruction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from neuron_kit import codes
+from neuron_kit.nki.faults import Fault, describe
+from neuron_kit.nki.signature import Signature
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.tracer import NO_KERNEL, active
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def language_function(function: Function) -> Function:
+    """Publish it in `nki.language`. If it raises a `Fault`, that is reported and the trace goes on."""
+    name = function.__name__.removesuffix("_")
+    signature = Signature.of(f"nl.{name}", function)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except Fault as raised:
+            fault = raised
+        except TypeError:
+            mismatch = signature.fault(len(args), tuple(kwargs), active.target)
+            if mismatch is None:
+                raise
+            fault = mismatch
+        if active.tracer is NO_KERNEL:
+            raise fault
+        return active.tracer.fail(fault, args, tuple(kwargs.values()))
+
+    call.signature = signature  # type: ignore[attr-defined]
+    FUNCTIONS[name] = call
+    return cast(Function, call)
+
+
+def tensor(value: Any, name: str) -> Tensor:
+    if type(value) is not Tensor:
+        message = f"`{name}` must be a tensor, not {describe(value)}"
+        raise Fault(codes.WRONG_ARGUMENTS, message, operand=name)
+    return value

@@ -1,0 +1,128 @@
+"""Operations that return their result in a new tile."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.nki import views
+from neuron_kit.nki.enums import SBUF
+from neuron_kit.nki.faults import Fault, NotCovered
+from neuron_kit.nki.isa.activation import activation
+from neuron_kit.nki.isa.dma import dma_copy
+from neuron_kit.nki.isa.elementwise import tensor_copy, tensor_scalar, tensor_tensor
+from neuron_kit.nki.isa.reduce import reduced_axes, tensor_reduce
+from neuron_kit.nki.language.function import language_function, tensor
+from neuron_kit.nki.language.memory import ndarray
+from neuron_kit.nki.operators import ACTIVATION, OPERATORS, Operator
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.tracer import active
+
+
+def _like(data: Tensor, dtype: Any, shape: tuple[int, ...] | None = None) -> Tensor:
+    # A tensor in HBM is the instruction's fault to report, so its result must not raise another.
+    if not data.layout.on_chip:
+        message = f"this computes on tiles in SBUF or PSUM, not on {data.layout}"
+        raise Fault(codes.WRONG_MEMORY, message, "load it with `nl.load` or `nisa.dma_copy` first")
+    if data.layout.faulty:
+        raise Fault(codes.BAD_SHAPE, f"{data.layout} is no valid tile")
+    return ndarray(shape or data.shape, dtype or data.dtype, SBUF)
+
+
+def apply(op: Operator, x: Any, y: Any, dtype: Any) -> Any:
+    """`nl.add(x, y)`, `nl.exp(x)` and the like."""
+    try:
+        return _unary(op, x, dtype) if op.arity == 1 else _binary(op, x, y, dtype)
+    except Fault as fault:
+        return active.tracer.fail(fault, x, y, dtype)
+
+
+def _unary(op: Operator, x: Any, dtype: Any) -> Tensor:
+    result = _like(tensor(x, "x"), dtype)
+    if op is OPERATORS["copy"]:
+        tensor_copy.issue(result, x)
+    elif ACTIVATION in op.roles:
+        activation.issue(result, op, x)
+    elif op.roles:
+        tensor_scalar.issue(result, x, op, None)
+    else:
+        raise NotCovered(f"`{op}`")
+    return result
+
+
+def _binary(op: Operator, x: Any, y: Any, dtype: Any) -> Tensor:
+    reverse = type(x) is not Tensor or (type(y) is Tensor and y.layout.free > x.layout.free)
+    data, operand = (y, x) if reverse else (x, y)
+    result = _like(tensor(data, "x"), dtype)
+    if type(operand) is not Tensor:
+        tensor_scalar.issue(result, data, op, operand, reverse)
+        return result
+    if operand.layout.free == 1 < data.layout.free:
+        operand = operand.reshape((operand.shape[0], 1)).broadcast(1, data.layout.free)
+    tensor_tensor.issue(result, *((operand, data) if reverse else (data, operand)), op)
+    return result
+
+
+def _reduce(name: str, x: Any, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
+    count = reduced_axes(tensor(x, "x").layout, axis)
+    kept = x.shape[:-count]
+    result = _like(x, dtype, kept + (1,) * (count if keepdims else len(kept) == 1))
+    tensor_reduce.issue(result, OPERATORS[name], x, axis)
+    return result
+
+
+@language_function
+def sum_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The sum over the last free axes."""
+    return _reduce("add", x, axis, dtype, keepdims)
+
+
+@language_function
+def max_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The maximum over the last free axes."""
+    return _reduce("maximum", x, axis, dtype, keepdims)
+
+
+@language_function
+def min_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The minimum over the last free axes."""
+    return _reduce("minimum", x, axis, dtype, keepdims)
+
+
+@language_function
+def prod_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The product over the last free axes."""
+    return _reduce("multiply", x, axis, dtype, keepdims)
+
+
+@language_function
+def mean(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
+    """The mean over the last free axes."""
+    total = _reduce("add", x, axis, "float32", keepdims)
+    count = prod(x.shape[-reduced_axes(x.layout, axis) :])
+    return _binary(OPERATORS["multiply"], total, 1 / count, dtype or x.dtype)
+
+
+@language_function
+def broadcast_to(x: Any, shape: Any, dtype: Any = None) -> Tensor:
+    """A tile in which the dimensions of `x` that have size 1 are repeated, partitions included."""
+    shape, source = views.integers(shape, "`shape`"), tensor(x, "x")
+    if shape == source.shape and dtype in (None, source.dtype):
+        return source
+    pairs = list(zip(source.shape, shape, strict=False))
+    if len(shape) != source.ndim or any(old not in (1, new) for old, new in pairs):
+        raise Fault(
+            codes.SHAPE_MISMATCH,
+            f"{source.layout} cannot be broadcast to {shape}",
+            "the ranks must be equal, and only a dimension of size 1 can grow",
+        )
+    result = _like(source, dtype, shape)
+    strides = zip(pairs, source.strides, strict=True)
+    repeated = source.layout.but(
+        shape=shape, strides=tuple(stride * (old == new) for (old, new), stride in strides)
+    )
+    view = Tensor(source.allocation, repeated, source.offset, source.dynamic)
+    across_partitions = shape[0] != source.shape[0] and source.buffer is SBUF
+    (dma_copy if across_partitions else tensor_copy).issue(result, view)
+    return result

@@ -1,0 +1,42 @@
+"""A scalar that lives on the device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.nki.faults import PYTHON_OPERATORS, Fault, NotCovered
+from neuron_kit.nki.tracer import active
+
+
+class VirtualRegister:
+    __slots__ = ("value",)
+
+    def __init__(self, state: int | None = None, frozen: bool = False) -> None:
+        #: None while it depends on data or on a device loop's iteration.
+        self.value = state
+
+    def __repr__(self) -> str:
+        return "<register>"
+
+    def __bool__(self) -> bool:
+        return active.tracer.branch_on(self)
+
+    def _compute(self, _: object = None) -> Any:
+        if active.target.since("0.7"):
+            raise NotCovered("Python arithmetic on a register")
+        return active.tracer.fail(
+            Fault(
+                codes.OPERATOR_ON_TENSOR,
+                "Python cannot compute with a register: its value is known only on the device",
+                "index with the register itself, as in `x.reshape((n, 128, m))[i]` or "
+                "`.ap(..., scalar_offset=i)`, or loop with `range` if the bounds are constant",
+            )
+        )
+
+    __lt__ = __le__ = __gt__ = __ge__ = __neg__ = _compute
+
+
+for _name in PYTHON_OPERATORS:
+    setattr(VirtualRegister, f"__{_name}__", VirtualRegister._compute)
+    setattr(VirtualRegister, f"__r{_name}__", VirtualRegister._compute)

@@ -1,0 +1,140 @@
+"""Constraints that several instructions share. Each takes operands by their parameters' names."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from neuron_kit import codes
+from neuron_kit.nki.dtypes import INTEGERS
+from neuron_kit.nki.enums import PSUM, SBUF, MemoryRegion
+from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.instruction import Instruction
+from neuron_kit.nki.operators import BITVEC, OPERATORS, Operator
+
+_NO_DIVISION = "NeuronCores do not divide: multiply by a `nisa.reciprocal`, or by `1 / constant`"
+_INSTEAD = {
+    "divide": _NO_DIVISION,
+    "mod": "for a power of two, use `nl.bitwise_and` on integers",
+    "fmod": "for a power of two, use `nl.bitwise_and` on integers",
+    "cos": "use `op=nl.sin` with a bias of pi / 2",
+    "negative": "multiply by -1",
+}
+
+
+def memory(call: Instruction, buffer: MemoryRegion, *names: str) -> None:
+    for name in names:
+        layout = call.operands.get(name)
+        if layout and layout.buffer is not buffer:
+            if call.positions[name] in call.writes:
+                advice = f"allocate it with `buffer=nl.{buffer.name}`, and copy the result on"
+            else:
+                advice = f"copy it into a tile in {buffer.label} first"
+            message = f"`{name}` of `{call.mnemonic}` must be in {buffer.label}, but is {layout}"
+            raise Fault(codes.WRONG_MEMORY, message, advice, operand=name)
+
+
+def sbuf(call: Instruction, *names: str) -> None:
+    memory(call, SBUF, *names)
+
+
+def not_both_psum(call: Instruction, first: str, second: str) -> None:
+    layouts = call.operands.get(first), call.operands.get(second)
+    if all(layout and layout.buffer is PSUM for layout in layouts):
+        raise Fault(
+            codes.WRONG_MEMORY,
+            f"`{first}` and `{second}` of `{call.mnemonic}` cannot both be in PSUM",
+            "move one of them to SBUF with `nisa.tensor_copy`",
+            operand=second,
+        )
+
+
+def dtype(call: Instruction, allowed: Collection[str], *names: str, reason: str = "") -> None:
+    for name in names:
+        layout = call.operands.get(name)
+        if layout and layout.dtype not in allowed:
+            choices = "an integer type" if allowed is INTEGERS else " or ".join(sorted(allowed))
+            if call.positions[name] in call.writes:
+                advice = "allocate it with that dtype: the copy that follows can cast"
+            else:
+                advice = "cast it with `nisa.tensor_copy` into a tile of that dtype"
+            message = f"`{name}` of `{call.mnemonic}` must be {choices}{reason}, but is {layout}"
+            raise Fault(codes.WRONG_DTYPE, message, advice, operand=name)
+
+
+def same_dtype(call: Instruction, name: str, model: str) -> None:
+    dtype(call, [call.operands[model].dtype], name, reason=f", like `{model}`")
+
+
+def same_size(call: Instruction, model: str, *names: str) -> None:
+    """Equal numbers of partitions, and of elements in each. The free shapes may differ."""
+    wanted = call.operands[model]
+    for name in names:
+        layout = call.operands.get(name)
+        if layout and (layout.partitions, layout.free) != (wanted.partitions, wanted.free):
+            advice = "slice the larger one to the size of the other"
+            if layout.partitions == wanted.partitions and 1 in (layout.free, wanted.free):
+                advice = "for one value a partition, use `nisa.tensor_scalar` or `.broadcast(1, n)`"
+            elif layout.free == wanted.free and 1 in (layout.partitions, wanted.partitions):
+                advice = "partitions are never broadcast: repeat the row with `nl.broadcast_to`"
+            raise Fault(
+                codes.SHAPE_MISMATCH,
+                f"`{name}` of `{call.mnemonic}` has shape {layout.shape}, but `{model}` has "
+                f"{wanted.shape}",
+                advice,
+                operand=name,
+            )
+
+
+def shape(call: Instruction, name: str, partitions: int, free: int, reason: str) -> None:
+    layout = call.operands.get(name)
+    if layout and (layout.partitions, layout.free) != (partitions, free):
+        raise Fault(
+            codes.SHAPE_MISMATCH,
+            f"`{name}` of `{call.mnemonic}` has shape {layout.shape}, but must be "
+            f"({partitions}, {free}): {reason}",
+            f"give it {partitions} partitions of {free} elements, slicing a larger tile if need be",
+            operand=name,
+        )
+
+
+def per_partition(call: Instruction, model: str, *names: str) -> None:
+    """Each, where it is a tile, holds one value for every partition of `model`."""
+    for name in names:
+        reason = f"one value for each partition of `{model}`"
+        shape(call, name, call.operands[model].partitions, 1, reason)
+
+
+def at_most(call: Instruction, name: str, size: int, limit: int, what: str, help: str) -> None:
+    if size > limit:
+        raise Fault(
+            codes.OPERAND_TOO_LARGE,
+            f"`{name}` of `{call.mnemonic}` has {size} {what}, but the limit on "
+            f"{call.target.target} is {limit}: it is {call.operands[name]}",
+            help,
+            operand=name,
+        )
+
+
+def operator(call: Instruction, name: str, *roles: str) -> None:
+    op: Operator | None = getattr(call, name)
+    if op is not None and op.roles.isdisjoint(roles):
+        fitting = [other for other in OPERATORS.values() if not other.roles.isdisjoint(roles)]
+        raise Fault(
+            codes.BAD_OPTION,
+            f"`{name}` of `{call.mnemonic}` must be {' or '.join(roles)}, and `{op}` is not",
+            _INSTEAD.get(op.__name__) or f"use one of {', '.join(map(repr, fitting))}",
+            operand=name,
+        )
+
+
+def one_of(call: Instruction, name: str, *allowed: object) -> None:
+    value = getattr(call, name)
+    if value not in allowed:
+        choices = " or ".join(f"`{getattr(each, 'name', each)}`" for each in allowed)
+        message = f"`{name}` of `{call.mnemonic}` cannot be `{getattr(value, 'name', value)}`"
+        raise Fault(codes.BAD_OPTION, message, f"use {choices}", operand=name)
+
+
+def integers_for_bitvec(call: Instruction, op: Operator, *names: str) -> None:
+    if BITVEC in op.roles:
+        dtype(call, INTEGERS, *names, reason=f" for `{op}`")

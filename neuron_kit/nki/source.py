@@ -1,0 +1,183 @@
+"""From a place in running code to a diagnostic. Nothing here runs unless there is a fault."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
+from types import CodeType, FrameType
+
+from neuron_kit import codes
+from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.trace import Allocation, Site
+
+_KIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+MOST_CALLERS = 8
+LONGEST_MESSAGE = 1000
+
+
+def is_internal(code: CodeType) -> bool:
+    return code.co_filename.startswith(_KIT)
+
+
+def _is_users(code: CodeType) -> bool:
+    file = code.co_filename
+    standard = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+    return not (is_internal(code) or standard or file.startswith("<"))
+
+
+def diagnose(
+    fault: Fault, site: Site, subject: Allocation | None = None, context: Sequence[Note] = ()
+) -> Diagnostic:
+    notes = list(context)
+    made = subject and subject.site
+    if subject and made and (made.file, made.line) != (site.file, site.line):
+        notes.append(Note(f"{subject.layout} is allocated here", made.file, made.line))
+    callers = []
+    callee = site
+    while callee.caller:
+        caller = callee.caller
+        callers.append(Note(f"`{callee.code.co_name}` is called here", caller.file, caller.line))
+        callee = caller
+    if len(callers) > MOST_CALLERS:
+        callers[MOST_CALLERS - 1 : -1] = []
+    text = linecache.getline(site.file, site.line).rstrip("\r\n")
+    column, end_column = _columns(site, fault.operand, text)
+    return Diagnostic(
+        fault.code,
+        fault.severity,
+        fault.message,
+        site.file,
+        site.line,
+        column,
+        end_column,
+        fault.help,
+        (*notes, *callers),
+        text or None,
+    )
+
+
+def diagnose_exception(error: BaseException) -> Diagnostic:
+    """An exception, at the innermost frame of the user's that it passed through."""
+    fault = _as_fault(error)
+    site, frames = None, []
+    entry = error.__traceback__
+    while entry:
+        code = entry.tb_frame.f_code
+        if _is_users(code):
+            site = Site(code, entry.tb_lasti, entry.tb_lineno, site)
+            frames.append((entry.tb_frame, entry.tb_lineno))
+        entry = entry.tb_next
+    if site is None:
+        return Diagnostic(fault.code, fault.severity, fault.message, help=fault.help)
+    return diagnose(fault, site, context=_iteration(frames))
+
+
+def _as_fault(error: BaseException) -> Fault:
+    from neuron_kit.nki.tensor import Tensor, missing_attribute
+
+    if isinstance(error, Fault):
+        return error
+    if isinstance(cause := getattr(error, "fault", None), Fault):
+        return cause
+    if isinstance(error, AttributeError) and isinstance(error.obj, Tensor) and error.name:
+        return missing_attribute(error.obj, error.name)
+    text = str(error)[:LONGEST_MESSAGE]
+    advice = None
+    if isinstance(error, AssertionError):
+        advice = "the kernel's own assertion refuses these example inputs"
+    elif isinstance(error, RecursionError):
+        advice = f"calls nest at most {sys.getrecursionlimit()} deep"
+    message = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return Fault(codes.PYTHON_EXCEPTION, message, advice)
+
+
+def iteration_notes(frames: Iterable[FrameType], core: int) -> list[Note]:
+    notes = _iteration([(frame, frame.f_lineno) for frame in frames])
+    return [*notes, Note(f"on core {core}")] if core else notes
+
+
+def _iteration(frames: list[tuple[FrameType, int]]) -> list[Note]:
+    values = {}
+    for frame, line in frames[-MOST_CALLERS:]:
+        for node in _enclosing(frame.f_code.co_filename, line):
+            if isinstance(node, ast.For) and frame.f_code.co_firstlineno <= node.lineno < line:
+                for name in ast.walk(node.target):
+                    if isinstance(name, ast.Name) and type(frame.f_locals.get(name.id)) is int:
+                        values[name.id] = frame.f_locals[name.id]
+    listed = ", ".join(f"{name} = {value}" for name, value in values.items() if name != "_")
+    return [Note(f"first in the iteration where {listed}")] if listed else []
+
+
+def is_while_test(site: Site) -> bool:
+    nodes = _enclosing(site.file, site.line)
+    return any(isinstance(node, ast.While) and node.lineno == site.line for node in nodes)
+
+
+def is_guarded(site: Site) -> bool:
+    """Whether an exception here could be caught by a `try` in the same file."""
+    return any(isinstance(node, ast.Try) for node in _enclosing(site.file, site.line))
+
+
+def _enclosing(file: str, line: int) -> list[ast.stmt | ast.expr]:
+    """The statements and expressions that span a line, outermost first."""
+    found: list[ast.stmt | ast.expr] = []
+    pending: list[ast.AST] = [_tree("".join(linecache.getlines(file)))]
+    for node in pending:
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.stmt | ast.expr):
+                pending.append(child)
+            elif child.lineno <= line <= (child.end_lineno or child.lineno):
+                found.append(child)
+                pending.append(child)
+    return found
+
+
+@lru_cache(maxsize=32)
+def _tree(text: str) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError):  # The file has changed since it was loaded.
+        return ast.Module([], [])
+
+
+def _columns(site: Site, operand: str | None, text: str) -> tuple[int | None, int | None]:
+    if not text.strip():
+        return None, None
+    node = _expression(site)
+    if node is None:
+        return len(text) - len(text.lstrip()) + 1, len(text.rstrip()) + 1
+    if isinstance(node, ast.Call):
+        arguments = [keyword for keyword in node.keywords if keyword.arg == operand]
+        if operand and arguments and arguments[0].lineno == site.line:
+            node = arguments[0].value
+    encoded = text.encode(errors="replace")
+    first = node.col_offset if node.lineno == site.line else len(encoded) - len(encoded.lstrip())
+    end = node.end_col_offset if node.end_lineno == site.line else len(encoded.rstrip())
+    first, end = (len(encoded[:at].decode(errors="ignore")) + 1 for at in (first, end))
+    return first, end
+
+
+def _expression(site: Site) -> ast.expr | None:
+    # Python 3.10 keeps no columns, so there the whole line is underlined.
+    positions = getattr(site.code, "co_positions", tuple)()
+    position = next(islice(positions, site.instruction // 2, None), None)
+    for node in _enclosing(site.file, site.line):
+        span = (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
+        if span == position and isinstance(node, ast.expr):
+            return node
+    return None
+
+
+def definition_site(code: CodeType) -> Site:
+    """The `def` line of a function, whose code starts at its first decorator."""
+    lines = linecache.getlines(code.co_filename)
+    starts = range(code.co_firstlineno, len(lines) + 1)
+    line = next((at for at in starts if lines[at - 1].lstrip().startswith("def ")), starts.start)
+    return Site(code, len(code.co_code), line, None)

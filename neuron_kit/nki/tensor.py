@@ -1,0 +1,269 @@
+"""`NkiTensor`: an allocation, an offset into it and a layout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from neuron_kit import codes
+from neuron_kit.nki import addressing, views
+from neuron_kit.nki.addressing import Indirection, View
+from neuron_kit.nki.dtypes import as_dtype
+from neuron_kit.nki.enums import MemoryRegion
+from neuron_kit.nki.faults import PYTHON_OPERATORS, Fault, nearest
+from neuron_kit.nki.layout import Layout, Shape, merged_runs
+from neuron_kit.nki.objects import NKIObject
+from neuron_kit.nki.tracer import active
+
+if TYPE_CHECKING:
+    from neuron_kit.nki.trace import Allocation
+
+_Slice = slice
+
+#: What people reach for from NumPy and PyTorch, and what NKI has in its place.
+_FOREIGN_METHODS = {
+    "T": "use `nisa.nc_transpose`, or `.permute` on an HBM tensor",
+    "transpose": "use `nisa.nc_transpose`, or `.permute` for free dimensions",
+    "astype": "`nisa.tensor_copy` into a tile of the other dtype casts",
+    "to": "`nisa.tensor_copy` into a tile of the other dtype casts",
+    "broadcast_to": "use `.broadcast(dim, size)` or `nl.broadcast_to`",
+    "sum": "use `nisa.tensor_reduce` with `op=nl.add`",
+    "max": "use `nisa.tensor_reduce` with `op=nl.maximum`",
+    "unsqueeze": "use `.expand_dim(dim)`",
+}
+
+
+class Tensor(NKIObject):
+    __slots__ = ("allocation", "dynamic", "layout", "offset")
+
+    def __init__(
+        self,
+        allocation: Allocation,
+        layout: Layout,
+        offset: int = 0,
+        dynamic: Indirection | None = None,
+    ) -> None:
+        self.allocation = allocation
+        self.layout = layout
+        #: In elements of this view's dtype.
+        self.offset = offset
+        self.dynamic = dynamic
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    @property
+    def strides(self) -> Shape:
+        return self.layout.strides
+
+    @property
+    def dtype(self) -> str:
+        return self.layout.dtype
+
+    @property
+    def buffer(self) -> MemoryRegion:
+        return self.layout.buffer
+
+    @property
+    def ndim(self) -> int:
+        return len(self.layout.shape)
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def name(self) -> str:
+        return self.allocation.name
+
+    def __repr__(self) -> str:
+        return repr(self.layout)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        # Most of a trace's time is spent here. Plain in-range subscripts that have been seen before
+        # need only their offset; `addressing.subscript` is the definition, and takes all the rest.
+        layout, offset = self.layout, self.offset
+        indices = key if type(key) is tuple else (key,)
+        counts = [len(indices)]
+        for index, size, stride in zip(indices, layout.shape, layout.strides):  # noqa: B905
+            if type(index) is _Slice:
+                start, stop = index.start, index.stop
+                if start is None:
+                    start = 0
+                if stop is None:
+                    stop = size
+                plain = type(start) is int is type(stop) and index.step is None
+                if plain and 0 <= start < stop <= size:
+                    offset += start * stride
+                    counts.append(stop - start)
+                    continue
+            elif type(index) is int and 0 <= index < size:
+                offset += index * stride
+                counts.append(0)
+                continue
+            return self._addressed(addressing.subscript, key)
+        if layout.row:
+            counts.append(offset // layout.row - self.offset // layout.row)
+        pattern = tuple(counts)
+        view = layout.cache.get(pattern)
+        if view is not None:
+            return Tensor(self.allocation, view, offset, self.dynamic)
+        tensor = self._addressed(addressing.subscript, key)
+        if type(tensor) is Tensor:
+            layout.cache[pattern] = tensor.layout
+        return tensor
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        from neuron_kit.nki.language.memory import assign
+
+        assign(self[key], value)
+
+    def slice(self, dim: int, start: int, end: int, step: int = 1) -> Tensor:
+        return self._along(dim, _Slice(start, end, step))
+
+    def select(self, dim: int, index: Any) -> Tensor:
+        return self._along(dim, index)
+
+    def vector_select(self, dim: int, vector_offset: Tensor) -> Tensor:
+        return self._addressed(addressing.by_vector, dim, vector_offset)
+
+    def indirect(self, index: Tensor, num_elem: int | None = None) -> Tensor:
+        return self._addressed(addressing.by_columns, index, num_elem)
+
+    def ap(
+        self,
+        pattern: list[list[int]],
+        offset: int | None = None,
+        scalar_offset: Any = None,
+        vector_offset: Tensor | None = None,
+        indirect_dim: int = 0,
+        dtype: str | None = None,
+    ) -> Tensor:
+        arguments = pattern, offset, scalar_offset, vector_offset, indirect_dim
+        return self._addressed(_access_pattern, *arguments, dtype)
+
+    def permute(self, dims: Shape) -> Tensor:
+        return self._viewed(views.permute, dims)
+
+    def broadcast(self, dim: int, size: int) -> Tensor:
+        return self._viewed(views.broadcast, dim, size)
+
+    def expand_dim(self, dim: int) -> Tensor:
+        return self._viewed(views.expand_dim, dim)
+
+    def squeeze_dim(self, dim: int) -> Tensor:
+        return self._viewed(views.squeeze_dim, dim)
+
+    def reshape_dim(self, dim: int, shape: Shape) -> Tensor:
+        return self._viewed(views.reshape_dim, dim, shape)
+
+    def flatten_dims(self, start_dim: int, end_dim: int) -> Tensor:
+        return self._viewed(views.flatten_dims, start_dim, end_dim)
+
+    def reshape(self, shape: Shape) -> Tensor:
+        return self._viewed(views.reshape, shape)
+
+    def rearrange(
+        self, src_pattern: Any, dst_pattern: Any, fixed_sizes: dict[str, int] | None = None
+    ) -> Tensor:
+        return self._viewed(views.rearrange, src_pattern, dst_pattern, fixed_sizes)
+
+    def view(self, dtype: str) -> Tensor:
+        return self._addressed(_reinterpret, dtype)
+
+    reinterpret_cast = view
+
+    def is_contiguous(self) -> bool:
+        skipped = int(self.layout.on_chip)
+        runs = merged_runs(self.shape[skipped:], self.strides[skipped:])
+        return [stride for _, stride in runs] in ([], [1])
+
+    def is_indirect(self) -> bool:
+        return self.dynamic is not None
+
+    def get_pattern(self) -> list[list[int]]:
+        return [list(pair) for pair in zip(self.strides, self.shape, strict=True)]
+
+    def _along(self, dim: Any, index: Any) -> Tensor:
+        try:
+            before = views.dimension(self.layout, dim)
+        except Fault as fault:
+            return self._failed(fault, dim)
+        return self[(_Slice(None),) * before + (index,)]
+
+    def _viewed(self, operation: Callable[..., Layout], *arguments: Any) -> Tensor:
+        try:
+            layout = operation(self.layout, *arguments)
+        except Fault as fault:
+            return self._failed(fault, *arguments)
+        return Tensor(self.allocation, layout, self.offset, self.dynamic)
+
+    def _addressed(self, operation: Callable[..., View], *arguments: Any) -> Tensor:
+        try:
+            return Tensor(self.allocation, *operation(self, *arguments))
+        except Fault as fault:
+            return self._failed(fault, *arguments)
+
+    def _failed(self, fault: Fault, *arguments: Any) -> Tensor:
+        poison: Tensor = active.tracer.fail(fault, self, *arguments)
+        return poison
+
+    def __iter__(self) -> Any:
+        raise Fault(
+            codes.OPERATOR_ON_TENSOR,
+            f"Python cannot iterate over or unpack {self.layout}",
+            "loop over `range(tensor.shape[0])` and index the tensor",
+        )
+
+    def __bool__(self) -> bool:
+        # Kernels test optional tensors this way.
+        return True
+
+
+def missing_attribute(tensor: Tensor, name: str) -> Fault:
+    """The advice for an `AttributeError`. A `__getattr__` would slow every access to a tensor."""
+    close = nearest(name, (known for known in dir(Tensor) if not known.startswith("_")))
+    advice = _FOREIGN_METHODS.get(name) or (close and f"did you mean `.{close}`?")
+    return Fault(codes.UNKNOWN_NAME, f"an NKI tensor has no `.{name}`", advice)
+
+
+def _access_pattern(tensor: Tensor, *arguments: Any) -> View:
+    pattern, offset, scalar, vector, dim, dtype = arguments
+    dtype = tensor.dtype if dtype is None else as_dtype(dtype)
+    return addressing.access_pattern(tensor, pattern, offset, scalar, vector, dim, dtype)
+
+
+def _reinterpret(tensor: Tensor, dtype: Any) -> View:
+    layout = views.reinterpret(tensor.layout, as_dtype(dtype))
+    offset = views.in_elements(tensor.offset * tensor.layout.itemsize, layout.dtype, tensor.layout)
+    return layout, offset, tensor.dynamic
+
+
+def _refusal(symbol: str, op: str | None) -> Callable[..., Any]:
+    def refuse(tensor: Tensor, other: object = None) -> Any:
+        if symbol == "@":
+            advice = "use `nisa.nc_matmul(dst, stationary, moving)`, with `dst` in PSUM"
+        elif op is None:
+            advice = "NeuronCores do not divide: multiply by a `nisa.reciprocal`"
+        elif isinstance(other, Tensor):
+            advice = f"use `nisa.tensor_tensor(dst, data1, data2, op=nl.{op})`"
+        else:
+            advice = f"use `nisa.tensor_scalar(dst, data, op0=nl.{op}, operand0=...)`"
+        message = f"Python's `{symbol}` does not work on an NKI tensor"
+        return active.tracer.fail(Fault(codes.OPERATOR_ON_TENSOR, message, advice), tensor, other)
+
+    return refuse
+
+
+for _name, _operator in PYTHON_OPERATORS.items():
+    setattr(Tensor, f"__{_name}__", _refusal(*_operator))
+    setattr(Tensor, f"__r{_name}__", _refusal(*_operator))
+for _name, _operator in {
+    "neg": ("-", "multiply"),
+    "lt": ("<", "less"),
+    "le": ("<=", "less_equal"),
+    "gt": (">", "greater"),
+    "ge": (">=", "greater_equal"),
+}.items():
+    setattr(Tensor, f"__{_name}__", _refusal(*_operator))

@@ -1,0 +1,82 @@
+"""What one core does: the record that the checker and every other reader work from."""
+
+from __future__ import annotations
+
+from types import CodeType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from neuron_kit.nki.instruction import Instruction
+    from neuron_kit.nki.layout import Layout
+    from neuron_kit.nki.tensor import Tensor
+    from neuron_kit.target import Target
+
+
+class Site:
+    """A call in the user's code, reached through one chain of callers. Interned by the tracer."""
+
+    __slots__ = ("callees", "caller", "code", "instruction", "line")
+
+    def __init__(self, code: CodeType, instruction: int, line: int, caller: Site | None) -> None:
+        self.code = code
+        #: The bytecode offset, which gives the columns.
+        self.instruction = instruction
+        self.line = line
+        self.caller = caller
+        self.callees: dict[int, dict[int, Site]] = {}
+
+    @property
+    def file(self) -> str:
+        return self.code.co_filename
+
+
+class Allocation:
+    __slots__ = ("address", "data", "layout", "name", "position", "site", "suspect")
+    #: Set by a simulator alone.
+    data: Any
+
+    def __init__(
+        self,
+        layout: Layout,
+        site: Site | None,
+        position: int,
+        name: str = "",
+        address: tuple[int, int] | None = None,
+    ) -> None:
+        self.layout = layout
+        #: None for an argument of the kernel.
+        self.site = site
+        #: How many instructions came before.
+        self.position = position
+        self.name = name
+        #: The first partition and the byte in it, when the kernel chose them.
+        self.address = address
+        #: An operation on it failed, so what it holds is unknown.
+        self.suspect = layout.faulty
+
+
+#: An instruction, where it was issued, and its arguments, which `Instruction.reads` indexes.
+Step = tuple["Instruction", Site, tuple[Any, ...]]
+
+
+class Loop(NamedTuple):
+    """`steps[start:end]` repeat on the device. They are traced once."""
+
+    start: int
+    end: int
+    #: None when it depends on data.
+    trips: int | None
+
+
+class Trace:
+    def __init__(self, target: Target, core: int) -> None:
+        self.target = target
+        self.core = core
+        self.steps: list[Step] = []
+        #: Inner loops come before the loops that hold them.
+        self.loops: list[Loop] = []
+        self.allocations: list[Allocation] = []
+        self.inputs: list[Tensor] = []
+        self.outputs: list[Tensor] = []
+        #: The kernel ran to its end.
+        self.complete = False

@@ -1,0 +1,180 @@
+"""The state of the kernel that is running: its trace, its place in the source, its faults."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from neuron_kit import codes
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.nki.faults import POISON, Abandoned, Fault, NotCovered, is_poisoned
+from neuron_kit.nki.source import diagnose, is_internal, iteration_notes
+from neuron_kit.nki.trace import Allocation, Loop, Site, Step, Trace
+from neuron_kit.target import Target
+
+if TYPE_CHECKING:
+    from neuron_kit.nki.instruction import Instruction
+    from neuron_kit.nki.layout import Layout
+    from neuron_kit.nki.register import VirtualRegister
+
+MOST_DIAGNOSTICS = 100
+
+
+class Tracer:
+    """Records one core. A simulator overrides `record`, `allocated` and the device's control flow."""
+
+    def __init__(self, target: Target, core: int = 0) -> None:
+        self.target = target
+        self.trace = Trace(target, core)
+        self.record: Callable[[Step], None] = self.trace.steps.append
+        self.allocated: Callable[[Allocation], None] = self.trace.allocations.append
+        self.diagnostics: dict[tuple[object, ...], Diagnostic] = {}
+        #: A faulty operation's result is in the kernel's hands, so Python errors may follow from it.
+        self.poisoned = False
+        #: Each distinct call that has been validated.
+        self.forms: dict[tuple[Any, ...], Instruction] = {}
+        self.layouts: dict[object, Layout] = {}
+        #: The user's frame that called last, and its sites by bytecode offset.
+        self.frame: FrameType | None = None
+        self.sites: dict[int, Site] = {}
+        self._stack: dict[FrameType, tuple[Site | None, dict[int, Site]]] = {}
+        self._roots: dict[int, dict[int, Site]] = {}
+        self._base: FrameType | None = None
+        self._open_whiles: dict[tuple[FrameType, VirtualRegister], int] = {}
+
+    def run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        outer, active.tracer, active.target = active.tracer, self, self.target
+        self._base = sys._getframe()
+        try:
+            return function(*args, **kwargs)
+        finally:
+            active.tracer = outer
+            self.frame = self._base = None
+            self._stack.clear()
+
+    def here(self) -> Site:
+        """Where in the user's code the running operation was called."""
+        frame = sys._getframe(1)
+        while frame is not self.frame and is_internal(frame.f_code) and frame.f_back:
+            frame = frame.f_back
+        if frame is not self.frame:
+            self._enter(frame)
+        return self.sites.get(frame.f_lasti) or self._site(frame)
+
+    def _site(self, frame: FrameType) -> Site:
+        caller, sites = self._stack[frame]
+        site = sites.get(frame.f_lasti)
+        if site is None:
+            site = sites[frame.f_lasti] = Site(frame.f_code, frame.f_lasti, frame.f_lineno, caller)
+        return site
+
+    def _enter(self, frame: FrameType) -> None:
+        """Bring the stack up to date. A live frame's callers cannot move, so only new ones cost."""
+        stack, fresh = self._stack, []
+        known: FrameType | None = frame
+        while known is not None and known not in stack:
+            if not is_internal(known.f_code) or known is frame:
+                fresh.append(known)
+            known = None if known is self._base else known.f_back
+        while stack and next(reversed(stack)) is not known:
+            stack.popitem()
+        for entered in reversed(fresh):
+            caller = None if known is None else self._site(known)
+            callees = self._roots if caller is None else caller.callees
+            stack[entered] = caller, callees.setdefault(id(entered.f_code), {})
+            known = entered
+        self.frame, self.sites = frame, stack[frame][1]
+
+    def report(self, fault: Fault, subject: Allocation | None = None) -> None:
+        """Place a fault at the running operation, once however often it runs."""
+        site = self.here()
+        key = (fault.code, fault.severity, site.file, site.line, fault.operand)
+        if key not in self.diagnostics:
+            if len(self.diagnostics) >= MOST_DIAGNOSTICS:
+                raise Abandoned
+            context = iteration_notes(self._stack, self.trace.core if self.target.lnc > 1 else 0)
+            self.diagnostics[key] = diagnose(fault, site, subject, context)
+
+    def fail(self, fault: Fault, *involved: Any) -> Any:
+        """Report that an operation has no result, unless an earlier fault explains that."""
+        if not is_tainted(involved):
+            self.report(fault)
+        return self.skip(involved)
+
+    def skip(self, involved: Any) -> Any:
+        """Leave a failed operation out of the trace."""
+        for tensor in tensors_in(involved):
+            tensor.allocation.suspect = True
+        self.poisoned = True
+        return POISON
+
+    def device_loop(self, first: Any, end: Any, step: int) -> Iterator[int | None]:
+        """The values of the index with which to run the body: once, with an unknown one."""
+        bounds = [getattr(bound, "value", bound) for bound in (first, end)]
+        start = len(self.trace.steps)
+        yield None
+        trips = None if None in bounds else len(range(bounds[0], bounds[1], step))
+        self.trace.loops.append(Loop(start, len(self.trace.steps), trips))
+
+    def device_while(self, condition: Callable[[], VirtualRegister]) -> Iterator[None]:
+        start = len(self.trace.steps)
+        yield None
+        self.trace.loops.append(Loop(start, len(self.trace.steps), None))
+
+    def branch_on(self, register: VirtualRegister) -> bool:
+        """`while register:` is true once, which traces its body."""
+        from neuron_kit.nki.history import register_loop_fault
+        from neuron_kit.nki.source import is_while_test
+
+        if not is_while_test(self.here()):
+            raise NotCovered("a Python condition on a register")
+        if fault := register_loop_fault("while register:", "nl.while_loop", self.target):
+            self.report(fault)
+        assert self.frame is not None
+        start = self._open_whiles.pop((self.frame, register), None)
+        if start is None:
+            self._open_whiles[self.frame, register] = len(self.trace.steps)
+        else:
+            self.trace.loops.append(Loop(start, len(self.trace.steps), None))
+        return start is None
+
+
+def tensors_in(value: Any) -> Iterator[Any]:
+    """Every tensor in a nest of tuples, lists and dictionaries."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from tensors_in(item)
+    elif value is not POISON and hasattr(value, "allocation"):
+        yield value
+
+
+def is_tainted(values: Any) -> bool:
+    """Whether any of them comes from an operation that has been reported."""
+    return is_poisoned(values) or any(tensor.layout.faulty for tensor in tensors_in(values))
+
+
+class _NoKernel:
+    def __getattr__(self, name: str) -> Any:
+        raise Fault(
+            codes.PYTHON_EXCEPTION,
+            "NKI operations work only inside a kernel",
+            "move this into a function that is decorated with `@nki.jit`",
+        )
+
+
+class _Active:
+    __slots__ = ("launch", "target", "tracer")
+
+    def __init__(self) -> None:
+        self.target = Target()
+        self.tracer: Tracer = NO_KERNEL
+        #: Runs a kernel that host code calls. Only a simulator has one.
+        self.launch: Callable[..., Any] | None = None
+
+
+NO_KERNEL: Any = _NoKernel()
+active = _Active()
