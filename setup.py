@@ -119,7 +119,7 @@ class Environment:
         digest = sources_digest()
         self.unfinished.touch()
         options = ("--disable-pip-version-check", "--no-input", "--no-user", *pip_options)
-        result = run(self.python, "-I", "-m", "pip", "install", *options, str(CHECKOUT))
+        result = run(self.python, "-I", "-m", "pip", "install", *options, CHECKOUT.as_uri())
         if result.returncode == 0:
             self.stamp.write_text(digest)
         if result.returncode >= 0:

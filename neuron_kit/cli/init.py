@@ -12,6 +12,7 @@ from neuron_kit.config import load_config
 from neuron_kit.report import FileReport
 from neuron_kit.target import GENERATIONS, NKI_VERSIONS
 from neuron_kit.workspace.bundle import example_files
+from neuron_kit.workspace.changes import refuse_obstacles
 from neuron_kit.workspace.configuration import choose_target
 from neuron_kit.workspace.deploy import Deployment, plan_deployment
 from neuron_kit.workspace.installation import one_at_a_time, register_interpreter
@@ -42,6 +43,7 @@ def command(
         plan = plan_deployment(workspace, example)
         assumed = choose_target(workspace, target, lnc, nki)
         plan.record_target(assumed)
+        refuse_obstacles(workspace, plan.changes)
         if not dry_run:
             python = register_interpreter()
             plan.apply()

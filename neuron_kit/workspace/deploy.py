@@ -23,7 +23,6 @@ from neuron_kit.workspace.changes import (
     Change,
     apply_changes,
     read_if_file,
-    refuse_obstacles,
     remove_drafts,
 )
 from neuron_kit.workspace.configuration import configuration_for
@@ -65,7 +64,6 @@ class Deployment:
 
     def apply(self) -> None:
         """Announce the new digests first, so that a later run knows them as the kit's own."""
-        refuse_obstacles(self.workspace, self.changes)
         clear_interrupted_writes(self.workspace, self.old)
         if any(change.action != "keep" for change in self.changes):
             known = self.old.files | self.old.entries
@@ -130,10 +128,10 @@ def pending_changes(workspace: Path) -> list[Change]:
 
 
 def read_settled_manifest(workspace: Path) -> Manifest | None:
-    """The manifest, also listing the files that an interrupted run wrote."""
+    """The manifest, also listing the files that an interrupted run wrote and offers taken."""
     manifest = read_manifest(workspace)
     if manifest:
-        for path in filter(is_kit_path, manifest.incoming):
+        for path in filter(is_kit_path, manifest.incoming | manifest.offered):
             manifest.settle(manifest.files, path, _digest_of(workspace, path))
     return manifest
 
@@ -179,6 +177,7 @@ def _keep(plan: Deployment, path: str, reason: str, offer: bytes | None) -> None
     if offer is not None:
         aside = f"{UPDATES_FOLDER}/{path.removeprefix('.kiro/')}.new"
         plan.offers[aside] = offer
+        plan.new.offered[path] = content_digest(offer)
         reason += f"; the kit's version goes to {aside}"
     plan.changes.append(Change("keep", path, reason=reason))
 

@@ -16,7 +16,7 @@ from neuron_kit.paths import CONFIG_NAME, KIT_FOLDER
 MANIFEST = KIT_FOLDER / "manifest.json"
 EXAMPLE_FOLDER = "nki_example"
 FORMAT = 1
-TABLES = ("files", "entries", "created", "incoming")
+TABLES = ("files", "entries", "created", "offered", "incoming")
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Manifest:
     entries: dict[str, str] = field(default_factory=dict)
     #: What had to be created to hold an entry, so that removal can undo that too.
     created: dict[str, str] = field(default_factory=dict)
+    #: Digests of the versions set aside for the user, which are the kit's again once moved in.
+    offered: dict[str, str] = field(default_factory=dict)
     #: Digests that a run was about to write. Only an interrupted run leaves any.
     incoming: dict[str, str] = field(default_factory=dict)
 
@@ -37,8 +39,8 @@ class Manifest:
         return (json.dumps(fields, indent=2, sort_keys=True) + "\n").encode()
 
     def settle(self, table: dict[str, str], name: str, found: str | None) -> None:
-        """Record `name` in `table` if an interrupted run got as far as writing it."""
-        if found is not None and self.incoming.get(name) == found:
+        """Record `name` in `table` if it holds what an interrupted run wrote or a run offered."""
+        if found is not None and found in (self.incoming.get(name), self.offered.get(name)):
             table[name] = found
 
     @property

@@ -82,7 +82,7 @@ class Summary:
             "Open the folder in Kiro and trust it: hooks run only in a trusted folder.",
             "Allow automatic tasks when asked, to see errors in the Problems panel.",
             "Open a new chat, so that it loads the hooks and the steering.",
-            f"In that folder, prove that messages reach the agent: {command_name()} doctor --canary",
+            f"In that folder, prove that the agent hears the kit: {command_name()} doctor --canary",
         ]
         if self.example:
             steps.append(f"Break a kernel and watch: {EXAMPLE_FOLDER}/README.md shows how.")

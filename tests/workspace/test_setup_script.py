@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,15 @@ def old_python():
         if found.returncode == 0:
             return os.fsdecode(found.stdout).strip()
     return None
+
+
+def kill_while_installing(command, home):
+    environment = os.environ | {"NEURON_KIT_HOME": str(home)}
+    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+        while not list(home.glob("env/lib/*/site-packages/yaml")):
+            assert process.poll() is None
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.mark.parametrize(("args", "said"), [((), "WORKSPACE"), (("install",), "pip install .")])
@@ -66,6 +77,11 @@ def test_from_a_bare_machine_to_a_verdict_and_through_updates(release, workspace
 
     offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "", "PIP_CONFIG_FILE": os.devnull}
     release.number("7.0.0")
+    assert "would create" in run("--dry-run").stdout
+    assert not home.exists()
+    assert not list(workspace.iterdir())
+
+    kill_while_installing([sys.executable, release.folder / "setup.py", workspace], home)
     first = run("--example")
     assert first.returncode == 0, first.stderr
     assert "2 passed" in first.stdout
