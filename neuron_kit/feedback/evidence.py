@@ -6,7 +6,6 @@ import os
 import time
 from pathlib import Path
 
-from neuron_kit.feedback.store import cache_folder
 from neuron_kit.files import write_atomically
 from neuron_kit.paths import CACHE_FOLDER
 
@@ -16,8 +15,8 @@ CANARY_MINUTES = 15
 
 
 def record_firing(workspace: Path, event: str) -> None:
-    folder = cache_folder(workspace) / "fired"
-    folder.mkdir(exist_ok=True)
+    folder = workspace / CACHE_FOLDER / "fired"
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / event).touch()
 
 
