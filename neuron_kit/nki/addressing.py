@@ -25,9 +25,9 @@ class DynamicSlice(NamedTuple):
 
 
 class Indirection(NamedTuple):
-    """The part of an address that is known only on the device: `index * step` bytes."""
+    """The part of an address that is known only on the device: `source * step` bytes."""
 
-    index: Tensor | VirtualRegister
+    source: Tensor | VirtualRegister
     step: int
     #: Indices from this one on are out of bounds.
     bound: int

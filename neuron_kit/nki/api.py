@@ -43,7 +43,8 @@ UNCOVERED = {
         NkiScalar scalar_load scalar_store sendrecv_compute""",
     "nki.collectives": """ReplicaGroup all_reduce all_gather all_gather_v reduce_scatter all_to_all
         all_to_all_v collective_permute collective_permute_implicit rank_id
-        collective_permute_implicit_reduce collective_permute_implicit_current_processing_rank_id""",
+        collective_permute_implicit_reduce
+        collective_permute_implicit_current_processing_rank_id""",
 }
 _ALIASES = {"nki.language": "nl", "nki.isa": "nisa"}
 _ATTRIBUTE_READS = {dis.opmap["LOAD_ATTR"], dis.opmap.get("LOAD_METHOD")}
@@ -163,7 +164,7 @@ def call_fault(dotted: str, count: int, keywords: Sequence[str], target: Target)
     except KeyError:
         return None
     signature = None if attributes else signature_of(dotted, value)
-    return signature and signature.fault(count, keywords, target)
+    return signature.fault(count, keywords, target) if signature else None
 
 
 def signature_of(dotted: str, value: Any) -> Signature | None:

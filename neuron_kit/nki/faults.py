@@ -42,7 +42,7 @@ class Abandoned(EndOfTrace):
 
 
 class Poison:
-    """The result of a faulty operation. Whatever uses it is skipped, so one mistake is one error."""
+    """The result of a faulty operation. What uses it is skipped, so one mistake is one error."""
 
     __slots__ = ()
 

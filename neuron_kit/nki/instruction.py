@@ -96,7 +96,8 @@ class Instruction:
         self.faults: list[Fault] = []
         #: The tensor operands by parameter. Those in a list are `srcs[0]` and so on.
         self.operands: dict[str, Layout] = {}
-        reads, writes = [], []
+        reads: list[int] = []
+        writes: list[int] = []
         for name, position in positions.items():
             value = values[position]
             if type(value) is Tensor:

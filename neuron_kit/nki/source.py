@@ -166,7 +166,7 @@ def _columns(site: Site, operand: str | None, text: str) -> tuple[int | None, in
 
 def _expression(site: Site) -> ast.expr | None:
     # Python 3.10 keeps no columns, so there the whole line is underlined.
-    positions = getattr(site.code, "co_positions", tuple)()
+    positions: Iterable[object] = getattr(site.code, "co_positions", tuple)()
     position = next(islice(positions, site.instruction // 2, None), None)
     for node in _enclosing(site.file, site.line):
         span = (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)

@@ -23,7 +23,7 @@ MOST_DIAGNOSTICS = 100
 
 
 class Tracer:
-    """Records one core. A simulator overrides `record`, `allocated` and the device's control flow."""
+    """Records one core. A simulator overrides `record`, `allocated` and the device loops."""
 
     def __init__(self, target: Target, core: int = 0) -> None:
         self.target = target
@@ -31,7 +31,7 @@ class Tracer:
         self.record: Callable[[Step], None] = self.trace.steps.append
         self.allocated: Callable[[Allocation], None] = self.trace.allocations.append
         self.diagnostics: dict[tuple[object, ...], Diagnostic] = {}
-        #: A faulty operation's result is in the kernel's hands, so Python errors may follow from it.
+        #: The kernel holds a faulty operation's result, so Python errors may follow from it.
         self.poisoned = False
         #: Each distinct call that has been validated.
         self.forms: dict[tuple[Any, ...], Instruction] = {}

@@ -1,4 +1,4 @@
-"""The algebra of views. Each function maps a layout to another, and raises a `Fault` if it cannot."""
+"""The algebra of views. Each function maps a layout to another, or raises a `Fault`."""
 
 from __future__ import annotations
 
@@ -29,10 +29,10 @@ def integers(values: Any, role: str) -> Shape:
 
 
 def dimension(layout: Layout, dim: Any, extra: int = 0) -> int:
-    rank, dim = len(layout.shape) + extra, integer(dim, "the dimension")
-    if not -rank <= dim < rank:
-        raise Fault(codes.BAD_VIEW, f"{layout} has no dimension {dim}")
-    return dim % rank
+    rank, asked = len(layout.shape) + extra, integer(dim, "the dimension")
+    if not -rank <= asked < rank:
+        raise Fault(codes.BAD_VIEW, f"{layout} has no dimension {asked}")
+    return asked % rank
 
 
 def free_dimension(layout: Layout, dim: Any, action: str, extra: int = 0) -> int:

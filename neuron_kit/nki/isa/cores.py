@@ -42,7 +42,7 @@ class core_barrier(BetweenCores):
 
 
 class sendrecv(BetweenCores):
-    """Send `src` to a core and receive `dst` from one. Both are SBUF tiles of one size and dtype."""
+    """Send `src` to a core and receive `dst` from one. Both are alike, and in SBUF."""
 
     engines = (Engine.dma,)
 

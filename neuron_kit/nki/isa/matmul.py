@@ -27,8 +27,8 @@ from neuron_kit.nki.instruction import In, Instruction, Out
 class nc_matmul(Instruction):
     """`dst = stationary.T @ moving`, contracting over the partitions of both inputs.
 
-    Inputs are float tiles in SBUF: `stationary` is [K, M] and `moving` is [K, N], with K and M up to
-    128 and N up to 512 (on trn3, all of PSUM). `dst` is [M, N] in PSUM, float32 (on trn3, or
+    Inputs are float tiles in SBUF: `stationary` is [K, M] and `moving` is [K, N], with K and M up
+    to 128 and N up to 512 (on trn3, all of PSUM). `dst` is [M, N] in PSUM, float32 (on trn3, or
     bfloat16). Further matmuls into the same `dst` add to it, unless `accumulate=False`.
     """
 

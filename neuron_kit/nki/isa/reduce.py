@@ -60,7 +60,7 @@ class tensor_reduce(Instruction):
 
 
 class tensor_tensor_scan(Instruction):
-    """`dst[:, i] = (data0[:, i] <op0> dst[:, i - 1]) <op1> data1[:, i]`, starting from `initial`."""
+    """`dst[:, i] = (data0[:, i] <op0> dst[:, i - 1]) <op1> data1[:, i]`, from `initial` on."""
 
     dst: Out
     data0: In

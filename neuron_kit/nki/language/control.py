@@ -66,7 +66,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], step: Any = 
 
 
 def while_loop(init: Any, body_fun: Callable[..., Any]) -> None:
-    """While the register is not zero, run `body_fun` on the device. It returns the next register."""
+    """While the register is not zero, run `body_fun` on the device. It returns the next one."""
     condition = _register(init, "`init`")
     for _ in active.tracer.device_while(lambda: condition):  # noqa: B023
         condition = _register(body_fun(condition), "the result of the body")

@@ -18,7 +18,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 def language_function(function: Function) -> Function:
-    """Publish it in `nki.language`. If it raises a `Fault`, that is reported and the trace goes on."""
+    """Publish it in `nki.language`. A `Fault` that it raises is reported, and the trace goes on."""
     name = function.__name__.removesuffix("_")
     signature = Signature.of(f"nl.{name}", function)
 
