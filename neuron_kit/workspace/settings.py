@@ -9,7 +9,7 @@ from typing import Any
 
 from neuron_kit.files import digest
 from neuron_kit.workspace import jsonc
-from neuron_kit.workspace.changes import LINKED_OUTSIDE, Change, read_if_file
+from neuron_kit.workspace.changes import LINKED_OUTSIDE, Action, Change, read_if_file
 from neuron_kit.workspace.manifest import Manifest, stays_inside
 
 BYTE_ORDER_MARK = "\ufeff"
@@ -58,7 +58,7 @@ def plan_entry(workspace: Path, entry: SettingsEntry, old: Manifest, new: Manife
     else:
         return [Change("keep", entry.path, reason=f'your "{entry.name}" differs from the kit\'s')]
     new.entries[entry.id] = wanted
-    action = "update" if (workspace / entry.path).exists() else "create"
+    action: Action = "update" if (workspace / entry.path).exists() else "create"
     return [Change(action, entry.path, _encode(text))]
 
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from neuron_kit.feedback.control import watcher_status
 from neuron_kit.workspace.bundle import shipped_files
 
 MANIFEST = ".kiro/neuron-kit/manifest.json"
@@ -250,4 +251,20 @@ def test_an_impossible_target_is_refused_before_anything_is_written(kit, workspa
     result = kit("init", workspace, *options)
     assert result.returncode == 2
     assert options[1] in result.stderr
+    assert not list(workspace.iterdir())
+
+
+def test_uninstall_ends_the_watcher_and_the_editor_task(kit, workspace, monkeypatch):
+    monkeypatch.delenv("NEURON_KIT_WATCHER")
+    kit("init", workspace, "--example")
+    command = ["sh", ".kiro/neuron-kit/run", "watch", "--format", "problems"]
+    with subprocess.Popen(command, cwd=workspace, stdout=subprocess.PIPE, text=True) as task:
+        try:
+            next(line for line in task.stdout if line.startswith("neuron-kit: done"))
+            assert watcher_status(workspace)
+            assert kit("uninstall", workspace).returncode == 0
+            task.wait(20)
+        finally:
+            task.kill()
+    assert watcher_status(workspace) is None
     assert not list(workspace.iterdir())
