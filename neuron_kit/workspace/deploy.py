@@ -122,11 +122,6 @@ def plan_deployment(workspace: Path, example: bool = False) -> Deployment:
     return plan
 
 
-def pending_changes(workspace: Path) -> list[Change]:
-    """What `init` would create, update or remove. Empty when the workspace is up to date."""
-    return [change for change in plan_deployment(workspace).changes if change.action != "keep"]
-
-
 def read_settled_manifest(workspace: Path) -> Manifest | None:
     """The manifest, also listing the files that an interrupted run wrote and offers taken."""
     manifest = read_manifest(workspace)
