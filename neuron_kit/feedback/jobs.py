@@ -15,7 +15,6 @@ from neuron_kit.report import FileReport, KernelVerdict
 
 #: More than one, so that an endless loop does not hold up the next save.
 WORKERS = 3
-_FATAL_CODES = (codes.LIMIT_EXCEEDED, codes.INTERPRETER_STOPPED)
 
 
 @dataclass
@@ -107,12 +106,6 @@ def _check(job: Job) -> FileReport | None:
     # for ever. One that stood still throughout is what the check saw.
     file = job.request.file
     dependencies = {file: job.sources[file], **report.dependencies}
-    # A child that died while loading a helper never reported reading it. No file has an empty
-    # digest, so the check runs once more, knowing that source beforehand.
-    for diagnostic in report.diagnostics:
-        if diagnostic.code in _FATAL_CODES:
-            for place in (diagnostic.file, *(note.file for note in diagnostic.notes)):
-                dependencies.setdefault(place or file, "")
     for path, found in job.sources.items():
         differs = dependencies.get(path, found) != found
         if differs and signature(path) == before[path] and ContentCache(digest).of(path) == found:
