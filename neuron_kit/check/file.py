@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import Protocol
 
 from neuron_kit import codes, nki
 from neuron_kit.check.calls import check_call
@@ -16,8 +14,9 @@ from neuron_kit.check.cases import BadCase, Case, ask_for_inputs, choose_cases
 from neuron_kit.check.findings import Findings
 from neuron_kit.check.locations import at_kernel, located
 from neuron_kit.check.reach import Function, definition_of
+from neuron_kit.check.reporting import Dependencies, Reporter
 from neuron_kit.check.request import CheckRequest
-from neuron_kit.check.static import legacy_kernel, static_findings
+from neuron_kit.check.static import legacy_kernel, name_failed_import, static_findings
 from neuron_kit.check.stops import Stop, explain_stop
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.load.failures import not_loadable
@@ -28,19 +27,6 @@ from neuron_kit.load.source import Source, SourceFault, read_source
 from neuron_kit.nki.source import diagnose_exception
 from neuron_kit.report import KernelVerdict
 from neuron_kit.target import Target
-
-
-class Reporter(Protocol):
-    def read(self, digests: Mapping[str, str | None]) -> None:
-        """The verdict rests on these files."""
-
-    def begin(self) -> None:
-        """Work on the next kernel starts."""
-
-    def verdict(self, kernel: KernelVerdict, diagnostics: Sequence[Diagnostic]) -> None: ...
-
-    def bug(self) -> None:
-        """The exception being handled is the kit's own fault."""
 
 
 def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: Stop | None) -> None:
@@ -54,10 +40,11 @@ def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: S
         return
     reporter.read({request.file: source.digest})
     kernels = _kernels(source, request)
+    dependencies = Dependencies(reporter)
     for kernel in kernels[finished:]:
         reporter.begin()
         others = [other for other in kernels if other is not kernel]
-        _KernelCheck(request, reporter, source, kernel).run(others, stop)
+        _KernelCheck(request, reporter, dependencies, source, kernel).run(others, stop)
         stop = None
     if not request.kernel:
         for name in sorted(request.named.keys() - {kernel.name for kernel in kernels}):
@@ -90,28 +77,14 @@ def _report_stale_entry(request: CheckRequest, reporter: Reporter, name: str) ->
     reporter.verdict(verdict, [found])
 
 
-class _Dependencies(dict[str, "str | None"]):
-    """Reports each file as soon as it is read, since its code may end this process."""
-
-    def __init__(self, reporter: Reporter) -> None:
-        super().__init__()
-        self._reporter = reporter
-        self._reported = 0
-
-    def __setitem__(self, path: str, found: str | None) -> None:
-        super().__setitem__(path, found)
-        if found:
-            self.report()
-
-    def report(self) -> None:
-        if len(self) > self._reported:
-            self._reporter.read(dict(islice(self.items(), self._reported, None)))
-            self._reported = len(self)
-
-
 class _KernelCheck:
     def __init__(
-        self, request: CheckRequest, reporter: Reporter, source: Source, kernel: KernelSite
+        self,
+        request: CheckRequest,
+        reporter: Reporter,
+        dependencies: Dependencies,
+        source: Source,
+        kernel: KernelSite,
     ) -> None:
         self._request = request
         self._reporter = reporter
@@ -119,7 +92,8 @@ class _KernelCheck:
         self._kernel = kernel
         self._target = request.plan_for(kernel.name).target
         self._loader = Loader(request.search_paths)
-        self._dependencies = self._loader.dependencies = _Dependencies(reporter)
+        self._dependencies = dependencies
+        dependencies.follow(self._loader)
         self._findings = Findings()
         self._loaded: object = None
 
@@ -203,7 +177,7 @@ class _KernelCheck:
                 "tensors take no memory here: look for a Python list or array that grows",
             )
         except BaseException as error:
-            found = diagnose_exception(error)
+            found = name_failed_import(diagnose_exception(error), error, self._target)
             if found.file not in self._sources():
                 self._reporter.bug()
                 found = self._not_analysed(f"a bug in neuron-kit ({error!r})")
@@ -215,14 +189,25 @@ class _KernelCheck:
         for arguments in case.arguments(self._loader):
             self._dependencies.report()
             result = check_call(self._loaded, arguments, self._target)
+            ended = bool(result.traces) and all(trace.complete for trace in result.traces)
+            if not ended:
+                self._raise_for_broken_import()
             for found in result.diagnostics:
                 if found.code == codes.BAD_EXAMPLE_INPUTS and not found.file:
                     found = case.blame(found.message, self._source, self._kernel, found.help)
                 elif several:
                     found = replace(found, notes=(*found.notes, case.note()))
                 self._findings.add(found if found.file else self._place(found))
-            if result.unchecked:
-                self._findings.leave_unchecked(result.unchecked)
+            if result.unchecked or not ended:
+                self._findings.leave_unchecked(
+                    result.unchecked or "an ignored fault stops the check"
+                )
+
+    def _raise_for_broken_import(self) -> None:
+        """A file that a running kernel imports may be at fault, not the line that imports it."""
+        for path, found in self._loader.dependencies.items():
+            if found and path.endswith(".py") and path not in self._loader.sources:
+                read_source(path)
 
     def _not_analysed(
         self, reason: str, file: str | None = None, line: int | None = None

@@ -12,15 +12,6 @@ from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.load.source import Source
 from neuron_kit.report import Status
 
-#: Faults after which the rest of the kernel cannot be followed.
-_FATAL = {
-    codes.PYTHON_EXCEPTION,
-    codes.BAD_EXAMPLE_INPUTS,
-    codes.UNKNOWN_NAME,
-    codes.REMOVED_API,
-    codes.WRONG_ARGUMENTS,
-    codes.OPERATOR_ON_TENSOR,
-}
 _NOT_REACHED = Note("the example inputs do not reach this line; others would fail here")
 
 
@@ -36,8 +27,6 @@ class Findings:
         self._found.setdefault(place, found)
         if not complete:
             self.leave_unchecked(found.message)
-        elif found.severity == "error" and found.code in _FATAL:
-            self.leave_unchecked(f"the check stopped at the ignored {found.code}")
 
     def leave_unchecked(self, reason: str) -> None:
         self._gap = self._gap or reason
@@ -48,7 +37,7 @@ class Findings:
         followed_to_the_end = self._gap is None
         for finding in findings:
             found = finding.diagnostic
-            if (found.code, found.file, found.line) in traced:
+            if (found.code, found.file, found.line) in traced or found.message == self._gap:
                 continue
             # Running the kernel cannot tell whether it met Python that only NKI's parser refuses.
             seen_by_running = found.code not in (codes.UNSUPPORTED_PYTHON, codes.LEGACY_NAMESPACE)

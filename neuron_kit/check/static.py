@@ -6,7 +6,7 @@ import ast
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from neuron_kit import codes
 from neuron_kit.check.locations import located
@@ -62,6 +62,15 @@ def static_findings(
 def legacy_kernel(name: str, target: Target) -> Diagnostic:
     """One finding for a Beta 1 kernel, in place of one for each of its lines."""
     return _legacy(f"`{name}` is written for `{LEGACY_PACKAGE}`", target)
+
+
+def name_failed_import(found: Diagnostic, error: BaseException, target: Target) -> Diagnostic:
+    """`from nki.language import arange` is a removed name, not just an `ImportError`."""
+    if isinstance(error, ImportError) and is_within(error.name or "", "nki"):
+        member = re.match(r"cannot import name '(\w+)'", str(error))
+        if fault := name_fault(f"{error.name}.{member[1]}" if member else str(error.name), target):
+            return replace(found, code=fault.code, message=fault.message, help=fault.help)
+    return found
 
 
 def _legacy(subject: str, target: Target) -> Diagnostic:

@@ -143,3 +143,8 @@ def test_the_caller_never_gains_an_nki_module(write_kernel):
     before = sys.modules.get("nki")
     assert check_in_child(plan_check(write_kernel(), Config())).kernels[0].status == "passed"
     assert sys.modules.get("nki") is before
+
+
+def test_a_file_that_an_import_did_not_find_is_a_dependency(write_kernel, tmp_path):
+    report = check_in_child(plan_check(write_kernel("absent.f()", top="import absent"), Config()))
+    assert report.dependencies[str(tmp_path / "absent.py")] is None
