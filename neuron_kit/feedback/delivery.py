@@ -41,6 +41,20 @@ def at_stop(session: Session, situation: Situation) -> str:
     return messages.stop_reason(situation, owed)
 
 
+def note_lapsed_errors(session: Session, situation: Situation) -> None:
+    session.lapsed = sorted({*session.lapsed, *_gone(session, situation)})
+
+
+def _gone(session: Session, situation: Situation) -> dict[str, str]:
+    """The told errors that no longer stand."""
+    standing = {notice.key for notice in situation.errors}
+    return {
+        key: file
+        for key, file in session.told_errors.items()
+        if key not in standing and not situation.is_undecided(file)
+    }
+
+
 def _owed(session: Session, situation: Situation) -> list[Notice]:
     """Errors that the agent caused, and kernels without inputs in files that it wrote."""
     if not session.edits:
@@ -62,16 +76,10 @@ def _catch_up(session: Session, situation: Situation) -> tuple[list[Notice], lis
     """Mark everything as told. Returns the unseen notices and the files that lost an error."""
     errors = {n.key: n.file for n in situation.errors}
     others = {n.key: n.file for n in situation.notices if n.kind != "error"}
-    unseen = [
-        notice
-        for notice in situation.notices
-        if notice.key not in session.told_errors and notice.key not in session.told_others
-    ]
-    repaired = {
-        file
-        for key, file in session.told_errors.items()
-        if key not in errors and not situation.is_undecided(file)
-    }
+    seen = {*session.told_errors, *session.told_others}.difference(session.lapsed)
+    unseen = [notice for notice in situation.notices if notice.key not in seen]
+    repaired = set(_gone(session, situation).values())
+    session.lapsed = []
 
     def undecided(told: dict[str, str]) -> dict[str, str]:
         return {key: file for key, file in told.items() if situation.is_undecided(file)}

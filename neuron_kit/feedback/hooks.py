@@ -55,6 +55,7 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
 
     situation = observe(verdicts, PATIENCE[event])
     with open_session(workspace, session_id) as session:
+        delivery.note_lapsed_errors(session, situation)
         if event in FILE_EVENTS:
             attribution.claim_errors(session, situation)
             return ""

@@ -26,6 +26,8 @@ class Session:
     told_others: dict[str, str] = field(default_factory=dict)
     #: Kernels for which Stop has asked for example inputs, likewise.
     asked: dict[str, str] = field(default_factory=dict)
+    #: Told errors that went away since the last prompt. One that comes back is news again.
+    lapsed: list[str] = field(default_factory=list)
 
     #: Errors that cannot block in this turn: someone else's, or delivered by Stop already.
     excused: list[str] = field(default_factory=list)

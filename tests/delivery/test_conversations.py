@@ -71,6 +71,15 @@ def test_an_unchanged_failure_never_blocks_twice_even_when_it_moves(chat):
     assert chat.stop() == ""
 
 
+def test_an_error_that_returns_after_the_agents_fix_is_news_again(chat, workspace):
+    chat.write("kernels/copy.py", BROKEN)
+    assert chat.stop()
+    chat.write("kernels/copy.py", GOOD)
+    save(workspace / "kernels/copy.py", BROKEN)
+    assert "NKI201" in chat.prompt()
+    assert chat.prompt() == ""
+
+
 def test_a_turn_is_continued_three_times_at_most(chat):
     reasons = []
     for rows in (200, 300, 400, 500):
