@@ -8,9 +8,15 @@ from dataclasses import dataclass, field
 
 from neuron_kit.load.names import DEFINITIONS, scope_statements
 
-_MUTATING_METHODS = {
+MUTATING_METHODS = {
     *("add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "pop"),
     *("popitem", "register", "remove", "reverse", "seed", "setdefault", "sort", "update"),
+}
+_MUTATING_PREFIXES = ("set", "add", "register", "update", "load", "enable", "disable", "reset")
+#: Called for what they do outside the program.
+_OUTPUT_METHODS = {
+    *("debug", "info", "warning", "error", "exception", "critical", "log", "print", "show"),
+    *("save", "dump", "write", "write_text", "write_bytes", "mkdir", "simulate", "benchmark"),
 }
 _MUTATING_FUNCTIONS = {"setattr", "delattr", "next"}
 
@@ -49,12 +55,12 @@ class Effects:
         self._summaries: dict[str, _Summary] = {}
 
     def changed_by(self, node: ast.AST) -> set[str]:
-        return self._changes(evaluated(node))
+        return self._changes(evaluated(node), at_top=True)
 
     def changed_by_calling(self, name: str) -> set[str]:
         return self._summary(name).names
 
-    def _changes(self, nodes: Iterator[ast.AST]) -> set[str]:
+    def _changes(self, nodes: Iterator[ast.AST], at_top: bool) -> set[str]:
         changed: set[str | None] = set()
         for node in nodes:
             if isinstance(node, ast.Attribute | ast.Subscript):
@@ -63,7 +69,11 @@ class Effects:
             elif isinstance(node, ast.Call):
                 changed |= self._call(node.func, [*node.args, *(k.value for k in node.keywords)])
             elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-                changed.add(self._receiver(node.value.func))
+                method = getattr(node.value.func, "attr", "")
+                # Inside a function, guessing wrong would run a whole `main()`.
+                likely = at_top or method.startswith(_MUTATING_PREFIXES)
+                if likely and method not in _OUTPUT_METHODS:
+                    changed.add(self._receiver(node.value.func))
             elif isinstance(node, DEFINITIONS):
                 for decorator in node.decorator_list:
                     changed |= self._call(decorator, [])
@@ -80,7 +90,7 @@ class Effects:
         name = root_name(callee)
         summary = self._summary(name or "")
         changed: set[str | None] = {*summary.names}
-        if isinstance(callee, ast.Attribute) and callee.attr in _MUTATING_METHODS:
+        if isinstance(callee, ast.Attribute) and callee.attr in MUTATING_METHODS:
             # `np.add(a, b)` and `os.remove(path)` are a module's functions, not methods.
             of_module = isinstance(callee.value, ast.Name) and name in self._imported
             if not of_module or callee.attr not in ("add", "remove", "sort"):
@@ -107,7 +117,11 @@ class Effects:
             declared = {n for node in nodes if isinstance(node, ast.Global) for n in node.names}
             stored = {n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store}
             parameters = {n.arg for n in ast.walk(function.args) if isinstance(n, ast.arg)}
-            changed = self._changes(iter(nodes))
-            summary.names |= (changed - stored - parameters) | (declared & (stored | changed))
+            changed = self._changes(iter(nodes), at_top=False)
+            # `np.random.seed(0)` in `main()` does not make `main()` part of every use of `np`.
+            summary.names |= changed - stored - parameters - self._imported
+            summary.names |= declared & (stored | changed)
             summary.arguments |= function is definition and bool(changed & parameters)
+            if "cls" in changed:
+                summary.names.add(name)
         return summary

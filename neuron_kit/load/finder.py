@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import NamedTuple
+
+from neuron_kit.files import digest
+
+#: Larger data files are not followed.
+MAX_DATA_BYTES = 64 << 20
+_NOT_THE_PROJECTS = ("/dev/", "/proc/", "/sys/", os.path.join(os.path.dirname(os.__file__), ""))
 
 
 class Location(NamedTuple):
@@ -19,32 +27,81 @@ class Location(NamedTuple):
         return self.file is not None and not self.file.endswith(".py")
 
 
-def locate(name: str, folders: Iterable[str], missing: dict[str, str | None]) -> Location | None:
-    """Search in Python's order, and note in `missing` the files that were not there."""
-    portions = []
-    for folder in folders:
-        base = os.path.join(folder, name)
-        for found in Location(os.path.join(base, "__init__.py"), (base,)), Location(f"{base}.py"):
-            assert found.file
-            if os.path.isfile(found.file):
-                return found
-            missing[found.file] = None
-        for suffix in EXTENSION_SUFFIXES:
-            if os.path.isfile(base + suffix):
-                return Location(base + suffix)
-        if os.path.isdir(base):
-            portions.append(base)
-    return Location(None, tuple(portions)) if portions else None
+class Finder:
+    def __init__(
+        self, folders: Iterable[str | os.PathLike[str]], dependencies: dict[str, str | None]
+    ) -> None:
+        self._folders = [os.path.abspath(folder) for folder in folders]
+        self._dependencies = dependencies
+
+    def add_root_of(self, file: str) -> None:
+        """A file in a package can import that package by name."""
+        root = _package_root(os.path.dirname(file))
+        if root not in self._folders:
+            self._folders.append(root)
+
+    def follow(self, before: list[str], after: list[str]) -> None:
+        """Search what the user's code added to `sys.path`, in front or behind as it did."""
+        added = [path for path in after if path not in before]
+        front = [path for path in added if after.index(path) < len(added)]
+        folders = map(os.path.abspath, [*front, *self._folders, *added])
+        if added:
+            self._folders = list(dict.fromkeys(folders))
+
+    def locate_root(self, name: str) -> Location | None:
+        # `kernels/attention/attention.py` must not hide the package `attention` from itself, nor
+        # a package's `queue.py` the standard one: Python never searches inside a package.
+        outside = [folder for folder in self._folders if not is_package(folder)]
+        if name in sys.stdlib_module_names:
+            found = self.locate(name, (folder for folder in outside if not is_installed(folder)))
+            return found if found and found.file else None
+        inside = [folder for folder in self._folders if folder not in outside]
+        return self.locate(name, _with_environment([*outside, *inside]))
+
+    def locate(self, name: str, folders: Iterable[str]) -> Location | None:
+        """Search in Python's order, and note the files that were not there."""
+        portions = []
+        for folder in folders:
+            base = os.path.join(folder, name)
+            for file, inner in (os.path.join(base, "__init__.py"), (base,)), (f"{base}.py", ()):
+                if os.path.isfile(file):
+                    return Location(file, inner)
+                self._dependencies[file] = None
+            for suffix in EXTENSION_SUFFIXES:
+                if os.path.isfile(base + suffix):
+                    return Location(base + suffix)
+            if os.path.isdir(base) and base not in portions:
+                portions.append(base)
+        return Location(None, tuple(portions)) if portions else None
+
+    def note_data_file(self, path: str) -> None:
+        """A table of tile sizes in JSON decides a verdict as much as the code that reads it."""
+        path = os.path.abspath(path)
+        if path.endswith((".py", ".pyc")) or path.startswith(_NOT_THE_PROJECTS):
+            return
+        if path in self._dependencies or is_installed(path):
+            return
+        # Noted first, since reading the file brings us here again.
+        self._dependencies[path] = None
+        if os.path.isfile(path) and os.path.getsize(path) > MAX_DATA_BYTES:
+            del self._dependencies[path]
+        elif os.path.isfile(path):
+            with suppress(OSError), open(path, "rb") as file:
+                self._dependencies[path] = digest(file.read())
 
 
-def package_root(file: str) -> tuple[str, list[str]]:
-    """The folder above a file's outermost package, and the parts of its module name from there."""
-    folder, name = os.path.split(os.path.splitext(file)[0])
-    parts = [] if name == "__init__" else [name]
-    while is_package(folder) and os.path.basename(folder):
-        folder, name = os.path.split(folder)
-        parts.insert(0, name)
-    return folder, parts
+def package_at(folder: str, dependencies: dict[str, str | None]) -> Location:
+    init = os.path.join(folder, "__init__.py")
+    if os.path.isfile(init):
+        return Location(init, (folder,))
+    dependencies[init] = None
+    return Location(None, (folder,))
+
+
+def module_name(location: Location) -> str:
+    """As seen from the folder above its outermost package."""
+    path = location.folders[0] if location.folders else os.path.splitext(location.file or "")[0]
+    return os.path.relpath(path, _package_root(os.path.dirname(path))).replace(os.sep, ".")
 
 
 def is_package(folder: str) -> bool:
@@ -55,15 +112,26 @@ def is_installed(path: str) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.split(os.sep))
 
 
-def linked_folders(site_packages: str) -> list[str]:
+def _package_root(folder: str) -> str:
+    while is_package(folder) and os.path.basename(folder):
+        folder = os.path.dirname(folder)
+    return folder
+
+
+def _with_environment(folders: list[str]) -> Iterator[str]:
+    yield from folders
+    for folder in filter(is_installed, folders):
+        yield from _linked_folders(folder)
+    yield from (os.path.abspath(path) for path in sys.path if path)
+
+
+def _linked_folders(site_packages: str) -> list[str]:
     """The folders that `pip install -e` lists in `.pth` files. Their code lines are not run."""
     folders: list[str] = []
-    try:
+    with suppress(OSError):
         for name in sorted(os.listdir(site_packages)):
             if name.endswith(".pth"):
                 with open(os.path.join(site_packages, name), "rb") as file:
                     lines = filter(None, os.fsdecode(file.read()).splitlines())
                 folders += (os.path.normpath(os.path.join(site_packages, line)) for line in lines)
-    except OSError:
-        pass
     return list(filter(os.path.isdir, folders))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _posixsubprocess
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,6 +26,7 @@ _REFUSED = {event: action for action, events in _ACTIONS.items() for event in ev
 _real_fork_exec = _posixsubprocess.fork_exec
 _installed = False
 _active = False
+_readers: list[Callable[[str], None]] = []
 
 
 class Refused(BaseException):
@@ -43,7 +44,7 @@ def guarded() -> Iterator[None]:
     if not _installed:
         sys.addaudithook(_audit)
         # `multiprocessing` starts processes through this function, which raises no audit event.
-        _posixsubprocess.fork_exec = _fork_exec  # type: ignore[assignment]
+        _posixsubprocess.fork_exec = _fork_exec
         _installed = True
     before = _active, sys.dont_write_bytecode
     _active = sys.dont_write_bytecode = True
@@ -51,6 +52,16 @@ def guarded() -> Iterator[None]:
         yield
     finally:
         _active, sys.dont_write_bytecode = before
+
+
+@contextmanager
+def noting_reads(note: Callable[[str], None]) -> Iterator[None]:
+    """While the guard holds, tell `note` of each file that is about to be read."""
+    _readers.append(note)
+    try:
+        yield
+    finally:
+        _readers.pop()
 
 
 def _fork_exec(*arguments: Any) -> int:
@@ -64,7 +75,11 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "open":
         path, _, flags = arguments
-        if flags & _WRITE_FLAGS and not isinstance(path, int) and path != os.devnull:
+        if isinstance(path, int) or os.fsdecode(path) == os.devnull:
+            return
+        if flags & _WRITE_FLAGS:
             raise Refused(f"write to `{os.fsdecode(path)}`")
+        if _readers:
+            _readers[-1](os.fsdecode(path))
     elif event in _REFUSED:
         raise Refused(f"{_REFUSED[event]} ({event.removesuffix('.__new__')})")

@@ -39,19 +39,19 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.UAdd: operator.pos,
 }
 _ASSIGNMENT = re.compile(r"\s*[^\W\d]\w*\s*=(?!=)")
-_TENSOR = re.compile(r"\b(?:b?float|u?int|bf|fp)\d\w*\[\s*\d")
+_TENSOR = re.compile(r"\s*(?:\w+\s*[=:]\s*)?[\w.]*?(?:float|int|bf|fp)\d\w*\[")
 
 
 def looks_like_inputs(text: str) -> bool:
     """Tells a case, even a mistyped one, from prose such as `x = the activations`."""
+    if _TENSOR.match(text):
+        return True
     if not _ASSIGNMENT.match(text):
         return False
-    if _TENSOR.search(text):
-        return True
     try:
         keywords = _keywords(text)
     except KitError:
-        return False
+        return any(_TENSOR.match(part) for part in text.split(","))
     # `a=queries, b=keys` and `x=[batch, hidden]` are Python, but still prose.
     nodes = (node for keyword in keywords for node in ast.walk(keyword.value))
     if any(isinstance(node, ast.Constant) for node in nodes):

@@ -1,13 +1,30 @@
-"""Module objects that do their work only when an attribute is asked for."""
+"""Modules that do their work only when an attribute is asked for."""
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Any
+
+from neuron_kit.load.effects import MUTATING_METHODS
+from neuron_kit.load.failures import Unavailable
+from neuron_kit.load.finder import Location
+from neuron_kit.load.guard import Refused
+from neuron_kit.load.settings import Setting
+from neuron_kit.load.slicer import Slicer
+
+#: What `inspect`, `warnings` and the import system ask of every module in `sys.modules`.
+_OWN = frozenset(
+    {"__class__", "__dict__", "__doc__", "__file__", "__loader__", "__name__", "__package__"}
+    | {"__path__", "__spec__", "__wrapped__", "__warningregistry__", "_LazyModule__resolve"}
+)
 
 
 class LazyModule(ModuleType):
-    """`resolve` gives the attributes that the namespace lacks, or raises AttributeError."""
+    """`resolve` gives each attribute, or raises AttributeError."""
 
     __slots__ = ("__resolve",)
 
@@ -15,16 +32,60 @@ class LazyModule(ModuleType):
         super().__init__(name)
         self.__resolve = resolve
 
-    def __getattribute__(self, name: str) -> object:
+    def __getattribute__(self, name: str) -> Any:
         # Even a name in the namespace may be half made: another name's slice can stop before
         # the statements that change it.
-        if name.startswith("_LazyModule") or name in _OWN:
-            return super().__getattribute__(name)
-        return self.__resolve(name)
+        return super().__getattribute__(name) if name in _OWN else self.__resolve(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Otherwise the module's own assignment would run later, and win.
+        with suppress(AttributeError):
+            getattr(self, name)
+        super().__setattr__(name, value)
 
 
-#: What `inspect`, `warnings` and the import system ask of every module in `sys.modules`.
-_OWN = frozenset(
-    {"__class__", "__dict__", "__doc__", "__file__", "__loader__", "__name__", "__package__"}
-    | {"__path__", "__spec__", "__wrapped__", "__warningregistry__"}
-)
+@dataclass(eq=False)
+class SlicedModule:
+    """A module or package of the project, and how far it has been loaded."""
+
+    name: str
+    location: Location
+    #: What the user's code sees.
+    public: LazyModule
+    #: None until the file is read. A package on the way to a submodule never is.
+    slicer: Slicer | None = None
+    #: Names whose last statement has run.
+    settled: set[str] = field(default_factory=set)
+    children: dict[str, SlicedModule] = field(default_factory=dict)
+    #: Its changes to other modules that nothing has needed yet.
+    settings: list[Setting] = field(default_factory=list)
+    #: The last of its imports to fail, which a `try` may have hidden.
+    failed_import: Unavailable | None = None
+
+    @property
+    def namespace(self) -> dict[str, Any]:
+        return vars(self.public)
+
+    def is_affected(self, path: list[str], is_call: bool) -> bool:
+        """Whether assigning to or calling `path` changes something that has been loaded."""
+        name, *rest = path
+        if rest and name in self.children:
+            return self.children[name].is_affected(rest, is_call)
+        if self.slicer is None:
+            return False
+        if not is_call or (rest and rest[-1] in MUTATING_METHODS):
+            return name in self.namespace
+        return not self.slicer.steps.effects.changed_by_calling(name).isdisjoint(self.namespace)
+
+
+def framework_attribute(module_name: str, name: str) -> object:
+    """Import torch or the like, now that the user's code really uses it."""
+    try:
+        module = importlib.import_module(module_name)
+        if hasattr(module, name):
+            return getattr(module, name)
+        return importlib.import_module(f"{module_name}.{name}")
+    except (Exception, Refused) as error:
+        raise Unavailable(
+            f"`{module_name}.{name}` is needed and cannot be loaded: {error}"
+        ) from None

@@ -70,6 +70,5 @@ def _bindings(node: ast.stmt, aliases: Mapping[str, str]) -> Iterator[tuple[str,
                 yield bound_name(alias), prefix + alias.name
             elif node.module in ("nki", "neuronxcc.nki"):
                 yield "jit", f"{prefix}jit"
-    elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-        if meaning := dotted_name(node.value, aliases):
-            yield node.targets[0].id, meaning
+    elif isinstance(node, ast.Assign) and (meaning := dotted_name(node.value, aliases)):
+        yield from ((name.id, meaning) for name in node.targets if isinstance(name, ast.Name))

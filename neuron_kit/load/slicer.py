@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from neuron_kit.load.names import DEFINITIONS, blocks
 from neuron_kit.load.reads import global_reads
 from neuron_kit.load.source import Source, compiling
-from neuron_kit.load.steps import STAR_IMPORT, Step, Steps, with_blocks
+from neuron_kit.load.steps import STAR_IMPORT, Step, Steps, is_import, with_blocks
 
 #: The only annotations that change what a class does. `dataclasses` looks their names up.
 _FIELD_MARKERS = ("ClassVar", "InitVar", "KW_ONLY")
@@ -33,13 +33,42 @@ class Slicer:
         self._namespace = namespace
         self._compiled: dict[Step, _Compiled] = {}
         self._done: set[Step] = set()
+        self._out_of_order = False
+        # A `return` that slipped out of its function parses, but must not pass unseen.
+        for step in self.steps.all:
+            if isinstance(step.action, ast.Return):
+                with compiling(source.path, source.text, source.digest):
+                    self._compile(step)
 
-    def define(self, name: str) -> None:
-        self.run(self._reaching(name, len(self.steps.all)))
+    def define(self, name: str) -> ast.stmt | None:
+        """Returns a needed import that failed inside a `try`, if there is one."""
+        needed = self.run(self._reaching(name, len(self.steps.all)))
+        for used in sorted({name}.union(*(self._compiled[step].reads_later for step in needed))):
+            if self._namespace.get(used) is None:
+                for step in self.steps.writers(used):
+                    if step.parent and used in step.binds and is_import(step.action):
+                        return step.statement
+        return None
 
-    def run(self, wanted: Iterable[Step]) -> None:
+    def insert(self, steps: list[Step]) -> bool:
+        """Run steps that turn out to matter. What came after them is made again on demand."""
+        steps = [step for step in steps if step not in self._done]
+        if steps:
+            self.run(steps)
+            self._out_of_order = True
+            start = min(step.position for step in steps)
+            self._done = {
+                step
+                for step in self._done
+                if step.position <= start or step.changes & self.steps.imported or step in steps
+            }
+        return bool(steps)
+
+    def run(self, wanted: Iterable[Step]) -> set[Step]:
+        """Returns every step that `wanted` needs, whether it ran now or earlier."""
         with compiling(self.source.path, self.source.text, self.source.digest):
-            pending = self._with_repeats(self._needed(wanted) - self._done)
+            needed = self._needed(wanted)
+            pending = self._with_repeats(needed - self._done)
         self._done -= pending
         by_top: dict[ast.stmt, list[Step]] = defaultdict(list)
         for step in sorted(pending, key=lambda step: step.position):
@@ -53,6 +82,7 @@ class Slicer:
                 # A circular import may have come back for this step already.
                 if step not in self._done and (code := self._compile(step).code):
                     self._execute(code, [step])
+        return needed
 
     def _execute(self, code: CodeType, steps: list[Step]) -> None:
         self._done.update(steps)
@@ -89,6 +119,10 @@ class Slicer:
                         break
                     followed.add((name, writer.position))
                     pending.append(writer)
+            for name in step.holds:
+                pending += (other for other in self.steps.writers(name) if name in other.changes)
+            if "globals" in later or "eval" in later:  # it may look up any function by name
+                later = later | self.steps.definitions.keys()
             for name in later:
                 if (name, -1) not in followed:
                     followed.add((name, -1))
@@ -98,27 +132,28 @@ class Slicer:
     def _with_repeats(self, new: set[Step]) -> set[Step]:
         """Add the finished steps that must run again for `new` to see the right values.
 
-        After `n = 1; m = n; n = 2` has given `n`, a demand for `m` starts `n` afresh.
+        After `n = 1; m = n; n = 2` has given `n`, a demand for `m` starts `n` afresh. Names that
+        are written once, which is nearly all of them, keep their objects.
         """
-        if not self._done:
-            return new
-        steps: set[Step] = set()
-        repeated: set[str] = set()
-        pending = list(new)
-        while pending:
-            step = pending.pop()
-            if step in steps:
-                continue
-            steps.add(step)
-            pending += _companions(step)
-            position = (step.loop or step).position
-            for name in (self._read_while_running(step) | step.binds) - repeated:
-                writers = self.steps.writers(name)
-                finished = [w for w in writers if w in self._done and w is not step]
-                if finished and finished[-1].position >= position:
-                    repeated.add(name)
-                    pending += finished
+        steps = _with_companions(new)
+        if self._done and (self._out_of_order or any(map(self._comes_too_late, steps))):
+            self._out_of_order = False
+            steps |= _with_companions(filter(self._is_one_of_several_writes, self._done))
         return steps
+
+    def _comes_too_late(self, step: Step) -> bool:
+        position = (step.loop or step).position
+        return any(
+            writer.position >= position and writer in self._done and writer is not step
+            for name in self._read_while_running(step) | step.binds | step.changes
+            for writer in self.steps.writers(name)
+        )
+
+    def _is_one_of_several_writes(self, step: Step) -> bool:
+        # Another module's state is not started afresh, so it must not be changed twice.
+        own = step.binds | (step.changes - self.steps.imported)
+        several = any(len(self.steps.writers(name)) > 1 for name in own | step.holds)
+        return bool(own) and (several or step.loop is not None)
 
     def _read_while_running(self, step: Step) -> set[str]:
         """With what the functions that it may call read."""
@@ -160,11 +195,24 @@ class Slicer:
     def _code(self, statement: ast.stmt) -> CodeType:
         # Annotations stay text, so `x: torch.Tensor` does not need torch.
         flags = __future__.annotations.compiler_flag
-        return compile(ast.Module([statement], []), self.source.path, "exec", flags, True, 0)
+        module = ast.Module([statement], [])
+        code: CodeType = compile(module, self.source.path, "exec", flags, dont_inherit=True)
+        return code
 
 
 def _companions(step: Step) -> list[Step]:
     return [step.parent, *step.controls] if step.parent else step.controls
+
+
+def _with_companions(steps: Iterable[Step]) -> set[Step]:
+    found: set[Step] = set()
+    pending = list(steps)
+    while pending:
+        step = pending.pop()
+        if step not in found:
+            found.add(step)
+            pending += _companions(step)
+    return found
 
 
 def _field_markers(node: ast.stmt) -> set[str]:

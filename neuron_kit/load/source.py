@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import decode_source
 
 from neuron_kit import codes
@@ -35,8 +35,11 @@ class Source:
         return self.text.split("\n")
 
 
-class SourceFault(Exception):
-    """Python itself could not load this file."""
+class SourceFault(BaseException):
+    """Python itself could not load this file.
+
+    Not an `Exception`: a helper can be read while a kernel runs, and the fault is the helper's.
+    """
 
     def __init__(self, diagnostic: Diagnostic, digest: str | None = None) -> None:
         super().__init__(diagnostic.message)
@@ -45,10 +48,24 @@ class SourceFault(Exception):
         self.digest = digest
 
 
-def read_source(path: str | os.PathLike[str]) -> Source:
-    """Also gives the text to `linecache`, so tracebacks and `inspect` quote what was loaded."""
+def read_source(path: str | os.PathLike[str], compile_all: bool = True) -> Source:
+    """Also gives the text to `linecache`, so tracebacks and `inspect` quote what was loaded.
+
+    Some syntax errors, such as `return` outside a function, show only with `compile_all`.
+    """
     file = os.path.abspath(path)
-    content = _read(file)
+    source = _parse(file, _read(file))
+    if compile_all:
+        with compiling(file, source.text, source.digest):
+            compile(source.tree, file, "exec", dont_inherit=True)
+    # Without a modification time, `linecache.checkcache` leaves the entry alone.
+    linecache.cache[file] = (len(source.text), None, [f"{line}\n" for line in source.lines], file)
+    return source
+
+
+@lru_cache(maxsize=128)
+def _parse(file: str, content: bytes) -> Source:
+    """Cached, since each kernel of a file has its own loader and they import the same files."""
     fingerprint = digest(content)
     if b"\0" in content:
         message = "this file holds null bytes: it is binary or UTF-16, not Python source"
@@ -60,10 +77,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
         message = f"this file's text cannot be decoded: {error}"
         raise _unreadable(file, message, _SAVE_AS_UTF8, fingerprint, line + 1) from None
     with compiling(file, text, fingerprint):
-        source = Source(file, text, ast.parse(text, file), fingerprint)
-    # Without a modification time, `linecache.checkcache` leaves the entry alone.
-    linecache.cache[file] = (len(text), None, [f"{line}\n" for line in source.lines], file)
-    return source
+        return Source(file, text, ast.parse(text, file), fingerprint)
 
 
 @contextmanager

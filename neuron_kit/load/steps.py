@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +42,10 @@ class Step:
     replaces: bool = False
     #: Under `if __name__ == "__main__":`
     script_only: bool = False
+    #: Names whose objects it changes, or that a function which it calls binds.
+    changes: set[str] = field(default_factory=set)
+    #: Names whose objects become part of what it binds, so that later changes to them show.
+    holds: set[str] = field(default_factory=set)
     #: For a head, the steps inside that decide which way it goes.
     controls: list[Step] = field(default_factory=list)
 
@@ -65,6 +71,8 @@ class Steps:
             steps = self._writers.get(name, [])
             if any(name in step.binds and not step.script_only for step in steps):
                 steps = [step for step in steps if not step.script_only]
+            if not steps and not hasattr(builtins, name):
+                steps = self._writers.get("globals", [])  # `globals()["TILE"] = 128`
             stars = [_star_step(star, name) for star in self._stars]
             self._resolved[name] = sorted([*steps, *stars], key=lambda step: step.position)
         return self._resolved[name]
@@ -79,13 +87,32 @@ class Steps:
             action = step.action
             changed = set() if is_import(action) else self.effects.changed_by(action)
             changed.update(*(parts[name] for name in changed))
+            step.changes = changed
             for name in step.binds | changed:
                 self._writers[name].append(step)
             if isinstance(action, ast.Assign | ast.AnnAssign | ast.For):
                 value = action.iter if isinstance(action, ast.For) else action.value
-                whole = root_name(value) if value and not isinstance(value, ast.Call) else None
+                held = set(self._held(value)) if value else set()
+                step.holds = held - self.imported
                 for name in step.binds:
-                    parts[name] = {whole, *parts[whole]} if whole else set()
+                    parts[name] = held.union(*(parts[whole] for whole in held))
+
+    def _held(self, value: ast.expr) -> Iterator[str]:
+        inner: Sequence[ast.expr] = ()
+        if isinstance(value, ast.Name):
+            yield value.id
+        elif isinstance(value, ast.Attribute | ast.Subscript):
+            inner = [value.value]
+        elif isinstance(value, ast.Tuple | ast.List):
+            inner = value.elts
+        elif isinstance(value, ast.Dict):
+            inner = value.values
+        elif isinstance(value, ast.Call) and isinstance(
+            self.definitions.get(root_name(value) or ""), ast.ClassDef
+        ):
+            inner = [*value.args, *(keyword.value for keyword in value.keywords)]
+        for part in inner:
+            yield from self._held(part)
 
     def _add_top(self, body: list[ast.stmt], script_only: bool) -> None:
         for node in body:
