@@ -12,6 +12,7 @@ def user_home(tmp_path_factory, monkeypatch):
     """No test sees or changes the real user's state."""
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("NEURON_KIT_HOME", str(home))
+    monkeypatch.setenv("NEURON_KIT_IDLE_SECONDS", "60")
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return home
 

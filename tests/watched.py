@@ -107,7 +107,7 @@ class Watched:
         return {kernel["file"]: kernel["status"] for kernel in self.report()["kernels"]}
 
     def start(self):
-        start_watcher(self.root, wait=True)
+        start_watcher(self.root)
         return self.pid()
 
     def pid(self):

@@ -16,7 +16,7 @@ from neuron_kit.errors import KitError
 from neuron_kit.feedback import protocol
 from neuron_kit.paths import CONFIG_NAME, LAUNCHER
 
-START_SECONDS = 10.0
+START_SECONDS = 5.0
 STOP_SECONDS = 3.0
 _START = "import sys; del sys.path[0]; from neuron_kit.feedback.watcher import main; main()"
 
@@ -51,7 +51,7 @@ def watcher_status(workspace: Path) -> WatcherStatus | None:
     return WatcherStatus(**json.loads(answer)) if answer else None
 
 
-def start_watcher(workspace: Path, wait: bool = False) -> None:
+def start_watcher(workspace: Path) -> None:
     """Start one if allowed and none runs. Everything works without, so failing is no error."""
     if not watcher_enabled() or not is_workspace(workspace):
         return
@@ -68,9 +68,9 @@ def start_watcher(workspace: Path, wait: bool = False) -> None:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        if wait:  # the starter exits once the watcher listens
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                starter.wait(START_SECONDS)
+        # The starter exits once the watcher listens, so a stop that follows cannot miss it.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            starter.wait(START_SECONDS)
 
 
 def stop_watcher(workspace: Path) -> bool:
@@ -81,8 +81,8 @@ def stop_watcher(workspace: Path) -> bool:
         return False
     if pid is None:
         return False
-    protocol.ask(workspace, "stop", timeout=STOP_SECONDS)
-    if not _leaves(workspace, pid) and pid:
+    agreed = protocol.ask(workspace, "stop", timeout=STOP_SECONDS)
+    if pid and not (agreed and _leaves(workspace, pid)) and _owner(workspace) == pid:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
         _leaves(workspace, pid)

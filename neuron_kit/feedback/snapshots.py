@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 POLL_SECONDS = 1.0
 #: A view waits this long for slow checks before it shows the rest.
 SETTLE_SECONDS = 0.3
+#: A watcher that a hook is starting at the same moment does not listen yet.
+ATTEMPTS, RETRY_SECONDS = 4, 0.3
 #: The watcher's last words to a view.
 STOPPED = "stopped"
 
@@ -62,8 +64,10 @@ def follow(workspace: Path) -> Iterator[Snapshot]:
 
     This keeps the watcher alive, and replaces one that dies.
     """
-    while control.watcher_enabled():
-        control.start_watcher(workspace, wait=True)
+    failures = 0
+    while control.watcher_enabled() and control.is_workspace(workspace) and failures < ATTEMPTS:
+        time.sleep(failures * RETRY_SECONDS)
+        control.start_watcher(workspace)
         seen = None
         while answer := protocol.ask(workspace, f"follow {-1 if seen is None else seen}"):
             if answer == STOPPED.encode():
@@ -72,8 +76,7 @@ def follow(workspace: Path) -> Iterator[Snapshot]:
             if snapshot.generation != seen:
                 yield snapshot
             seen = snapshot.generation
-        if seen is None:
-            break
+        failures = failures + 1 if seen is None else 0
     yield from _poll(workspace)
 
 

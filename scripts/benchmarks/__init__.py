@@ -101,7 +101,7 @@ class Bench:
     def run(self, command: str, workspace: Path, stdin: str = "") -> str:
         return self._start(["sh", "-c", command], workspace, stdin)
 
-    def hook(self, workspace: Path, trigger: str) -> Callable[[], str]:
+    def hook(self, workspace: Path, trigger: str, variables: str = "") -> Callable[[], str]:
         """Fires the deployed command for `trigger`, as Kiro does."""
         files = sorted(workspace.glob(".kiro/hooks/*.json"))
         command = next(
@@ -111,7 +111,7 @@ class Bench:
             if hook["trigger"] == trigger and hook["action"]["type"] == "command"
         )
         fields = {"session_id": "bench", "hook_event_name": trigger, "cwd": str(workspace)}
-        return lambda: self.run(command, workspace, json.dumps(fields))
+        return lambda: self.run(variables + command, workspace, json.dumps(fields))
 
     def ratio(
         self,

@@ -17,6 +17,11 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield _save(bench, small, "save to verdict, 32 tile products", 4)
     yield _save(bench, small, "save to verdict, 1,024 tile products", None, m=4096, k=1024, n=2048)
     yield _quiet(bench, small, "nothing to do")
+    for trigger in ("PreToolUse", "Stop"):
+        yield _quiet(bench, small, f"nothing to do, {trigger}", trigger)
+    bench.run(f"{LAUNCHER} watch --stop", small)
+    alone = bench.hook(small, "UserPromptSubmit", "NEURON_KIT_WATCHER=off ")
+    yield bench.ratio("nothing to do, no watcher", alone, lambda said: not said)
 
     large = bench.workspace()
     for number in range(10_000):
@@ -60,8 +65,8 @@ def _save(bench: Bench, workspace: Path, name: str, limit: float | None, **sizes
     )
 
 
-def _quiet(bench: Bench, workspace: Path, name: str) -> Figure:
-    return bench.ratio(name, bench.hook(workspace, "UserPromptSubmit"), lambda said: not said, 3)
+def _quiet(bench: Bench, workspace: Path, name: str, trigger: str = "UserPromptSubmit") -> Figure:
+    return bench.ratio(name, bench.hook(workspace, trigger), lambda said: not said, 3)
 
 
 def _idle(pid: int) -> Iterator[Figure]:

@@ -112,6 +112,19 @@ def test_any_run_of_edits_ends_in_the_verdicts_of_the_files_on_disk(project, sou
     verdicts.close()
 
 
+def test_after_a_storm_of_saves_the_last_content_has_its_verdict(project):
+    choose, last = random.Random(3), {}
+    project.grow()
+    pid = project.start()
+    for number in range(1000):
+        name, text = f"k{choose.randrange(20)}.py", choose.choice([GOOD, BROKEN])
+        project.write(name, f"{text}# {number}")
+        last[name] = "passed" if text == GOOD else "failed"
+        time.sleep(0.0005)
+    assert project.statuses() == {"k.py": "passed", **last}
+    assert project.pid() == pid and eventually(lambda: not children(pid))
+
+
 def test_a_slow_check_holds_up_no_other_and_a_newer_save_ends_it(project):
     project.write("neuron-kit.yaml", "time_limit: 60\n")
     project.write("slow.py", ENDLESS)
