@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from neuron_kit import codes, nki
 from neuron_kit.check.calls import check_call
@@ -19,7 +20,6 @@ from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.static import legacy_kernel, name_failed_import, static_findings
 from neuron_kit.check.stops import Stop, explain_stop
 from neuron_kit.diagnostic import Diagnostic
-from neuron_kit.load.failures import not_loadable
 from neuron_kit.load.guard import Refused, guarded
 from neuron_kit.load.kernels import KernelSite, find_function, find_kernels
 from neuron_kit.load.loader import Loader, NotLoadable
@@ -95,7 +95,7 @@ class _KernelCheck:
         self._dependencies = dependencies
         dependencies.follow(self._loader)
         self._findings = Findings()
-        self._loaded: object = None
+        self._loaded: Any = None
 
     def run(self, others: Sequence[KernelSite], stop: Stop | None) -> None:
         kernel = self._kernel
@@ -159,9 +159,11 @@ class _KernelCheck:
             found = case.blame(str(fault), self._source, self._kernel)
         except SourceFault as fault:
             found = fault.diagnostic
-        except (NotLoadable, Refused) as error:
-            gap = error if isinstance(error, NotLoadable) else not_loadable(error, self._sources())
+        except NotLoadable as gap:
             found = self._not_analysed(gap.reason, gap.file, gap.line)
+        except Refused as refusal:
+            place = diagnose_exception(refusal)
+            found = self._not_analysed(refusal.reason, place.file, place.line)
         except SystemExit as error:
             found = self._raised(
                 error,
@@ -186,6 +188,9 @@ class _KernelCheck:
     def _call(self, case: Case, several: bool) -> None:
         if self._loaded is None:
             self._loaded = self._loader.load(self._source, self._kernel.name)
+        if not callable(self._loaded):
+            reason = f"`{self._kernel.name}` is not a function once its file is loaded"
+            raise NotLoadable(reason, None, None)
         for arguments in case.arguments(self._loader):
             self._dependencies.report()
             result = check_call(self._loaded, arguments, self._target)

@@ -16,6 +16,7 @@ from neuron_kit.check.stops import WALL_CLOCK_FACTOR, Stop, read_stop
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.report import FileReport, KernelVerdict
+from neuron_kit.target import Target
 
 #: Seconds between two looks at `cancelled`.
 POLL_INTERVAL = 0.01
@@ -30,6 +31,10 @@ class Cancelled(Exception):
 def preload() -> None:
     """Import all that a child needs, so that every fork starts warm."""
     import neuron_kit.check.child  # noqa: F401
+    from neuron_kit.nki.api import modules
+
+    # Built and cached, not installed: only a child ever has a module called `nki`.
+    modules(Target())
 
 
 def check_in_child(

@@ -2,16 +2,27 @@ import json
 import re
 
 import pytest
+from click.testing import CliRunner
 
+from neuron_kit.cli.check import command
 from neuron_kit.codes import readable_names
 from neuron_kit.knowledge.pages import FOLDER, find_page
 
 EXAMPLE = re.compile(r"(?:With `([^`]+)`:\n\n)?```python\n(.*?)```", re.DOTALL)
 
 
-def examples(code):
-    failing, corrected = EXAMPLE.findall(find_page(code).text)
-    return failing, corrected
+@pytest.fixture
+def check_example(tmp_path):
+    """In this process, which saves starting Python twice for each page."""
+
+    def run(code, index):
+        options, text = EXAMPLE.findall(find_page(code).text)[index]
+        path = tmp_path / "k.py"
+        path.write_text(text, encoding="utf-8")
+        result = CliRunner().invoke(command, [str(path), *options.split(), "--format", "json"])
+        return text, json.loads(result.stdout)
+
+    return run
 
 
 def test_every_code_has_a_page_and_every_page_a_code():
@@ -19,21 +30,18 @@ def test_every_code_has_a_page_and_every_page_a_code():
 
 
 @pytest.mark.parametrize("code", readable_names())
-def test_a_pages_example_gives_its_code_and_no_other(code, check, tmp_path):
-    options, text = examples(code)[0]
-    (tmp_path / "k.py").write_text(text, encoding="utf-8")
-    outcome = check("k.py", *options.split())
-    assert set(outcome.codes) == {code}
+def test_a_pages_example_gives_its_code_and_no_other(code, check_example):
+    text, verdict = check_example(code, 0)
+    assert {found["code"] for found in verdict["diagnostics"]} == {code}
     if "# <-" in text:
-        assert outcome.lines[0].endswith(f"# <- {code}")
+        assert verdict["diagnostics"][0]["source_line"].endswith(f"# <- {code}")
 
 
 @pytest.mark.parametrize("code", readable_names())
-def test_a_pages_corrected_example_passes_in_silence(code, check, tmp_path):
-    options, text = examples(code)[1]
-    (tmp_path / "k.py").write_text(text, encoding="utf-8")
-    outcome = check("k.py", *options.split())
-    assert (outcome.statuses, outcome.diagnostics) == (["passed"], [])
+def test_a_pages_corrected_example_passes_in_silence(code, check_example):
+    _, verdict = check_example(code, 1)
+    assert [kernel["status"] for kernel in verdict["kernels"]] == ["passed"]
+    assert verdict["diagnostics"] == []
 
 
 @pytest.mark.parametrize("spelling", ["NKI201", "nki201", "201", "too-many-partitions"])
