@@ -45,6 +45,8 @@ def not_loadable(error: BaseException, sources: Mapping[str, Source]) -> NotLoad
         reason = str(error)
     elif isinstance(error, SystemExit):
         reason = "a statement that the kernel needs ends the program"
+    elif isinstance(error, RecursionError):
+        reason = "its top-level calls or imports are nested too deeply to follow"
     elif isinstance(error, OSError):
         reason = f"a statement that the kernel needs fails here: {error}"
     elif isinstance(error, KeyError) and innermost and innermost.f_globals is vars(os):

@@ -4,6 +4,7 @@ from __future__ import annotations
 import __future__
 
 import ast
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from types import CodeType
@@ -71,7 +72,7 @@ class Slicer:
             pending = self._with_repeats(needed - self._done)
         self._done -= pending
         by_top: dict[ast.stmt, list[Step]] = defaultdict(list)
-        for step in sorted(pending, key=lambda step: step.position):
+        for step in sorted(pending, key=_position):
             by_top[step.top].append(step)
         for top, steps in by_top.items():
             if not isinstance(top, DEFINITIONS) and blocks(top):
@@ -94,14 +95,15 @@ class Slicer:
 
     def _reaching(self, name: str, position: int) -> Iterator[Step]:
         """The steps that make the value which `name` has just before `position`."""
-        for step in reversed(self.steps.writers(name)):
-            if step.position < position:
-                yield step
-                if step.replaces and name in step.binds:
-                    return
+        writers = self.steps.writers(name)
+        for index in reversed(range(bisect_left(writers, position, key=_position))):
+            yield writers[index]
+            if writers[index].replaces and name in writers[index].binds:
+                return
 
     def _needed(self, wanted: Iterable[Step]) -> set[Step]:
         needed: set[Step] = set()
+        held: set[str] = set()
         followed: set[tuple[str, int]] = set()
         pending = list(wanted)
         while pending:
@@ -119,7 +121,8 @@ class Slicer:
                         break
                     followed.add((name, writer.position))
                     pending.append(writer)
-            for name in step.holds:
+            for name in step.holds - held:
+                held.add(name)
                 pending += (other for other in self.steps.writers(name) if name in other.changes)
             if "globals" in later or "eval" in later:  # it may look up any function by name
                 later = later | self.steps.definitions.keys()
@@ -198,6 +201,10 @@ class Slicer:
         module = ast.Module([statement], [])
         code: CodeType = compile(module, self.source.path, "exec", flags, dont_inherit=True)
         return code
+
+
+def _position(step: Step) -> int:
+    return step.position
 
 
 def _companions(step: Step) -> list[Step]:

@@ -153,6 +153,7 @@ def test_command_line_options_take_their_defaults(project):
         ("X = open('log', 'w')", 1, "write to `log`"),
         ("import os\nX = os.environ['NO_SUCH_VARIABLE']", 2, "NO_SUCH_VARIABLE"),
         ("X = open('absent.json').read()", 1, "absent.json"),
+        ("def f(): return f()\nX = f()", 1, "nested too deeply"),
         ("import sys\nX = sys.exit(3)", 2, "ends the program"),
     ],
 )
