@@ -57,7 +57,13 @@ class Poison:
             raise AttributeError(name)
         return self
 
-    __call__ = __getitem__ = __setitem__ = __neg__ = __invert__ = __abs__ = _spread
+    def __call__(self, *args: object, **kwargs: object) -> Any:
+        """An unknown instruction may have written any of its operands."""
+        from neuron_kit.nki.tracer import active
+
+        return active.tracer.skip((args, kwargs))
+
+    __getitem__ = __setitem__ = __neg__ = __invert__ = __abs__ = _spread
     __lt__ = __le__ = __gt__ = __ge__ = _spread
     __bool__ = __index__ = __int__ = __float__ = __len__ = __iter__ = _abandon
 
