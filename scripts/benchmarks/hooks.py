@@ -60,9 +60,11 @@ def _save(bench: Bench, workspace: Path, name: str, limit: float | None, **sizes
         kernel.write_text(matmul(**sizes))
         return prompt()
 
-    return bench.ratio(
-        name, repair, lambda said: "matmul.py" in said and "error[" not in said, limit, damage
-    )
+    def passed(said: str) -> bool:
+        verdicts = bench.run(f"{LAUNCHER} status", workspace)
+        return "matmul.py" in said and "error[" not in said and "passed: matmul.py" in verdicts
+
+    return bench.ratio(name, repair, passed, limit, damage)
 
 
 def _quiet(bench: Bench, workspace: Path, name: str, trigger: str = "UserPromptSubmit") -> Figure:
