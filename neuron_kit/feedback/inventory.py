@@ -33,17 +33,12 @@ class Changes(Protocol):
         """The Python files touched since the last call, or None if only a rescan can tell."""
 
 
-def _needs_verdict(content: bytes) -> bool:
-    """A kernel saved as UTF-16, or overwritten with binary data, must not pass for deleted."""
-    return may_hold_kernels(content) or b"\0" in content
-
-
 class Inventory:
     def __init__(self, workspace: Path, changes: Changes | None) -> None:
         self.files: set[str] = set()
         self._workspace = workspace
         self._changes = changes
-        self._needs_verdict = ContentCache(_needs_verdict)
+        self._needs_verdict = ContentCache(may_hold_kernels)
         self._links: set[str] = set()
         self._size = 0
         self.exclude(())

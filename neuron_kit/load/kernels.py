@@ -39,8 +39,12 @@ class KernelSite:
 
 
 def may_hold_kernels(content: bytes) -> bool:
-    """A filter for whole projects. It accepts files with syntax errors."""
-    return b"nki" in content and _IMPORTS_NKI.search(content) is not None
+    """A filter for whole projects. It accepts files with syntax errors.
+
+    It accepts null bytes too: a kernel saved as UTF-16, or overwritten with binary data, must not
+    pass for deleted.
+    """
+    return b"\0" in content or (b"nki" in content and _IMPORTS_NKI.search(content) is not None)
 
 
 def find_kernels(source: Source) -> list[KernelSite]:

@@ -149,3 +149,14 @@ def test_wrong_usage_exits_with_2_and_names_the_cause(write_kernel, kit, argumen
     result = kit("check", *arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr
+
+
+def test_a_search_of_a_folder_reports_a_kernel_saved_as_utf_16(write_kernel, check):
+    path = write_kernel()
+    path.write_text(path.read_text(), encoding="utf-16")
+    assert check().codes == ["NKI002"]
+
+
+def test_a_kernel_may_use_numpy_without_a_project_environment(write_kernel, check):
+    write_kernel("assert np.sqrt(4) == 2", top="import numpy as np")
+    assert check().statuses == ["passed"]
