@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import PurePath
 
 from neuron_kit.feedback.sessions import Session
 from neuron_kit.feedback.situation import Situation
@@ -14,6 +15,7 @@ _EDITING_PROGRAM = re.compile(
     r"|\.write(?:_text|lines)?\("
 )
 _REDIRECTION = re.compile(r""">\s*("[^"\n]*"|'[^'\n]*'|[^\s;|&>]+)""")
+_WORD = re.compile(r"""[^\s;|&<>()"']+""")
 
 
 def begin_turn(session: Session, situation: Situation) -> None:
@@ -55,12 +57,27 @@ def after_command(session: Session, situation: Situation) -> None:
     command, session.command = session.command, ""
     edited = command if _EDITING_PROGRAM.search(command) else ""
     edited += " " + " ".join(_REDIRECTION.findall(command))
-    for path, found in situation.all_sources().items():
-        if found != session.sources.get(path):
-            name = re.escape(os.path.basename(path))
-            if re.search(rf"(?<![\w.-]){name}(?![\w.-])", edited):
-                session.edits[os.path.realpath(path)] = found
+    sources = situation.all_sources()
+    # Moving somebody else's file does not make its errors the agent's.
+    moved = {
+        before
+        for path, before in session.sources.items()
+        if before and not sources.get(path) and not is_agents_edit(session, path, before)
+    }
+    for path, found in sources.items():
+        before = session.sources.get(path)
+        if found != before and (before or found not in moved) and _names(edited, path):
+            session.edits[os.path.realpath(path)] = found
     claim_errors(session, situation)
+
+
+def _names(command: str, path: str) -> bool:
+    """Whether the command has the file's name, or a pattern such as `kernels/*.py` that fits it."""
+    name = re.escape(os.path.basename(path))
+    if re.search(rf"(?<![\w.-]){name}(?![\w.-])", command):
+        return True
+    patterns = (word for word in _WORD.findall(command) if word.endswith(".py"))
+    return any(PurePath(path).match(pattern) for pattern in patterns)
 
 
 def files_changed_by_agent(session: Session, situation: Situation, files: set[str]) -> set[str]:

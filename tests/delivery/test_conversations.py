@@ -209,3 +209,21 @@ def test_the_prompt_on_save_is_for_kernel_files_and_folders_only(workspace):
     others = ["train.py", "ranking.py", "kernels/notes.md", "src/chunking/a.py", "kernelize.py"]
     for root in ("", "/home/me/kernels/project/"):
         assert [n for n in kernels + others if matches(hook, {"file_path": root + n})] == kernels
+
+
+def test_a_shell_edit_by_pattern_is_the_agents_only_where_the_pattern_fits(chat, workspace):
+    chat.shell(
+        "perl -pi -e s/128/256/ kernels/*.py", lambda: save(workspace / "other/mine.py", BROKEN)
+    )
+    reason = chat.stop()
+    assert "copy.py" in reason and "mine.py" not in reason
+
+
+def test_renaming_a_broken_file_blocks_only_if_the_agent_broke_it(chat, workspace):
+    save(workspace / "kernels/copy.py", BROKEN)
+    chat.shell("mv kernels/copy.py kernels/moved.py")
+    assert chat.stop() == ""
+    assert "moved.py" in chat.prompt()
+    chat.write("kernels/own.py", BROKEN + "# Mine.\n")
+    chat.shell("mv kernels/own.py kernels/renamed.py")
+    assert "renamed.py" in chat.stop()
