@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
+Blame = Literal["kernel", "environment", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Diagnostic:
     source_line: str | None = None
     kernel: str | None = None
     reported_by: str = "kit"
+    #: What has to change. Editing a kernel cures no fault of the environment.
+    blame: Blame = "kernel"
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Diagnostic:
