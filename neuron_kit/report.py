@@ -22,6 +22,12 @@ class KernelVerdict:
     checked_by: tuple[str, ...] = ("kit",)
     #: Why the status is `unchecked`.
     reason: str | None = None
+    #: What the compiler built from the first case. The other cases' are in folders beside it.
+    neff: str | None = None
+    #: The output of the attempt to compile, if there was one.
+    log: str | None = None
+    #: A bug report, where the kit and the compiler disagree.
+    disagreement: str | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> KernelVerdict:

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from standin_sdk import standin_sdk  # noqa: F401
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 

@@ -1,0 +1,3 @@
+from standin import SETTINGS
+
+__version__ = SETTINGS["neuronx_cc"]

@@ -1,0 +1,2 @@
+def resolve_frontend_cls():
+    return object

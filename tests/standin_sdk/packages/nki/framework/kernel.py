@@ -1,0 +1,36 @@
+import os
+from dataclasses import dataclass
+
+from standin import SETTINGS, record
+
+from nki.compiler.pipeline import Options, build, trace
+
+
+@dataclass
+class Kernel:
+    func: object
+    lnc: int | None = None
+
+    def __getitem__(self, lnc):
+        return type(self)(self.func, lnc)
+
+    def _to_subclass(self, subclass, **fields):
+        return subclass(self.func, self.lnc, **fields)
+
+    def _compile_opts(self):
+        reads_environment = SETTINGS["nki"] >= "0.7"
+        default = int(os.environ.get("NEURON_LOGICAL_NC_CONFIG", 1)) if reads_environment else 1
+        target = os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE", "trn3")
+        return Options(target, self.lnc or default, os.environ.get("NKI_ARTIFACTS_DIR"))
+
+    def __call__(self, *args, **kwargs):
+        if trace.active or os.environ.get("NKI_SIMULATOR") == "1":
+            return self.func(*args, **kwargs)
+        options = self._compile_opts()
+        build(trace(self.func, args, kwargs, options, type(self).__name__), options)
+        return self._execute(kwargs)
+
+    def _execute(self, inputs):
+        if not SETTINGS["runtime"]:
+            raise ImportError("nki.runtime is not available in this installation")
+        record("execute")

@@ -1,0 +1,1 @@
+from nki.language import __getattr__  # noqa: F401
