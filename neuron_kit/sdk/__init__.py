@@ -1,0 +1,1 @@
+"""The Neuron SDK, on this machine or over SSH."""
