@@ -19,6 +19,7 @@ from neuron_kit.check.reporting import Dependencies, Reporter
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.static import legacy_kernel, name_failed_import, static_findings
 from neuron_kit.check.stops import Stop, explain_stop
+from neuron_kit.check.suspects import Suspects
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.load.guard import Refused, guarded
 from neuron_kit.load.kernels import KernelSite, find_function, find_kernels
@@ -96,6 +97,7 @@ class _KernelCheck:
         dependencies.follow(self._loader)
         self._findings = Findings()
         self._loaded: Any = None
+        self._suspects = Suspects(request.clue) if request.clue else None
 
     def run(self, others: Sequence[KernelSite], stop: Stop | None) -> None:
         kernel = self._kernel
@@ -110,6 +112,8 @@ class _KernelCheck:
                 self._try_cases(others)
             self._apply_static_rules()
         status, reason, diagnostics = self._findings.conclude(self._sources())
+        if self._suspects and self._suspects.likeliest:
+            diagnostics.append(self._suspects.likeliest)
         self._dependencies.report()
         self._reporter.verdict(
             KernelVerdict(
@@ -194,6 +198,8 @@ class _KernelCheck:
         for arguments in case.arguments(self._loader):
             self._dependencies.report()
             result = check_call(self._loaded, arguments, self._target)
+            if self._suspects:
+                self._suspects.read(result.traces)
             ended = bool(result.traces) and all(trace.complete for trace in result.traces)
             if not ended:
                 self._raise_for_broken_import()

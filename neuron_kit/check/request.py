@@ -55,6 +55,8 @@ class CheckRequest:
     inputs: tuple[str, ...] = ()
     #: Bytes.
     memory_limit: int = 2 << 30
+    #: What a compiler error says of its place, for `check.suspects` to search the traces.
+    clue: str | None = None
 
     def plan_for(self, kernel: str | None) -> KernelPlan:
         return self.named.get(kernel or "", self.default)

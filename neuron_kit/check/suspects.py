@@ -1,0 +1,96 @@
+"""Search traces for the line behind a compiler error that names none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.nki.enums import PSUM, SBUF
+from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.source import diagnose
+from neuron_kit.nki.trace import Allocation, Site, Trace
+
+#: The code of the note that carries the answer out of the child. Users never see it.
+SUSPECT = "suspect"
+MOST_OTHERS = 3
+
+
+class Suspects:
+    """`clue` is `sbuf`, `psum`, `start N` (a first partition) or `opcode NAME`."""
+
+    def __init__(self, clue: str) -> None:
+        self._kind, _, self._value = clue.partition(" ")
+        self._weight = 0
+        self.likeliest: Diagnostic | None = None
+
+    def read(self, traces: Iterable[Trace]) -> None:
+        for trace in traces:
+            search = _fullest if self._kind in ("sbuf", "psum") else _issuers
+            for weight, found in search(trace, self._kind, self._value):
+                if weight > self._weight:
+                    self._weight, self.likeliest = weight, found
+
+
+def _fullest(trace: Trace, memory: str, _: str) -> Iterator[tuple[int, Diagnostic]]:
+    """The line that holds the most of a memory when the most of it is in use."""
+    spans: dict[Allocation, tuple[int, int]] = {}
+    buffer = SBUF if memory == "sbuf" else PSUM
+    for step, (form, _site, values) in enumerate(trace.steps):
+        for position in (*form.reads, *form.writes):
+            tile = values[position].allocation
+            if tile.layout.buffer is buffer:
+                spans[tile] = (spans.get(tile, (step,))[0], step)
+    changes = [0] * (len(trace.steps) + 1)
+    for tile, (first, last) in spans.items():
+        changes[first] += _bytes(tile)
+        changes[last + 1] -= _bytes(tile)
+    in_use = list(accumulate(changes))
+    peak = max(in_use)
+    moment = in_use.index(peak)
+    held: dict[Site, int] = {}
+    for tile, (first, last) in spans.items():
+        if tile.site and first <= moment <= last:
+            held[tile.site] = held.get(tile.site, 0) + _bytes(tile)
+    if held:
+        largest, *others = sorted(held, key=lambda site: -held[site])[: 1 + MOST_OTHERS]
+        reason = (
+            f"its tiles hold {held[largest]:,} of the {peak:,} bytes in each partition of "
+            f"{buffer.label} that are in use at once"
+        )
+        notes = [Note(f"{held[at]:,} more are held here", at.file, at.line) for at in others]
+        yield peak, _suspect(reason, largest, notes)
+
+
+def _bytes(tile: Allocation) -> int:
+    return tile.layout.free * tile.layout.itemsize
+
+
+def _issuers(trace: Trace, kind: str, value: str) -> Iterator[tuple[int, Diagnostic]]:
+    sites: dict[Site, None] = {}
+    for form, site, values in trace.steps:
+        name = type(form).__name__
+        if kind == "opcode":
+            fits = name.removeprefix("nc_").replace("_", "") == value
+        else:
+            layouts = (values[position].layout for position in (*form.reads, *form.writes))
+            fits = not name.startswith("dma_") and any(
+                layout.on_chip and layout.start == int(value) for layout in layouts
+            )
+        if fits:
+            sites[site] = None
+    # Among many candidates, the first would be a guess.
+    if 0 < len(sites) <= 1 + MOST_OTHERS:
+        first, *others = sites
+        reason = (
+            "it issues the instruction that the compiler names"
+            if kind == "opcode"
+            else f"it computes on an operand that starts at partition {value}"
+        )
+        yield 1, _suspect(reason, first, [Note("so does this", at.file, at.line) for at in others])
+
+
+def _suspect(reason: str, site: Site, notes: list[Note]) -> Diagnostic:
+    found = diagnose(Fault(SUSPECT, reason, ""), site, context=notes)
+    return replace(found, severity="note", help=None)

@@ -1,0 +1,287 @@
+"""Recognise the SDK's formats, one statement at a time."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable
+
+from neuron_kit.sdk.logs.environment import cure_for
+from neuron_kit.sdk.logs.findings import MOST_FRAMES, Finding, Frame, Rank, tidy
+
+#: A statement that opens a finding holds one of these, in any letter case.
+TRIGGERS = (
+    *("error", "fail", "ncc_", "nrt_", "exception", "traceback", 'file "', ": warning:", "fatal"),
+    *("] warning:", "not found", "kill", "fault (", "tion fault", "abort", "what()", "cannot"),
+    *("can't", "no space", "denied", "reason:", "wrong package", "source kernel", "critical"),
+)
+OLD_CODE = re.compile(r"\[(?P<code>(?!INF\d)[A-Z]{3,4}\d{3}|F\d{3})\]")
+#: Statements after a finding's last in which more of it may still come.
+REACH = 40
+
+_CODE = re.compile(rf"\b(?P<new>NCC_[A-Z]{{3,5}}\d{{3}})\b\]?|{OLD_CODE.pattern}")
+_LOCATED = re.compile(
+    r"""(?:^|(?<=:\ ))(?:loc\("(?P<quoted>[^"]{1,400})"|(?P<file>(?:[A-Z]:)?[^:"]{1,400}\.\w+))
+    :(?P<line>\d{1,9})(?::(?P<column>\d{1,9}))?\)?:\ (?P<kind>error|warning|note):\ ?(?P<text>.*)
+    """,
+    re.VERBOSE,
+)
+_LISTED = re.compile(r"(?:- )?\[x\d+\] (?P<kind>error|warning): (?P<text>.*)")
+_FRAME = re.compile(
+    r'File "(?P<file>[^"]{1,400})", ?line (?P<line>\d{1,9})'
+    r"|^(?:File )?(?P<short>[^\s:]{1,400}\.py):(?P<at>\d{1,9})(?::? in \S+|,? in .*|: ?\w*)$"
+)
+_SOURCE = re.compile(
+    r'\[?(?:\(\w+: ?I-[\w-]+\) ?)?(?:Source Kernel ?"(?P<kernel>[^"]*)",? ?)?'
+    r'(?:File ?"(?P<file>[^"]{1,400})", ?)?line (?P<line>\d{1,9})\]?'
+)
+_EXCEPTION = re.compile(
+    r"(?:\w+\.)*(?P<type>(?:[A-Z]\w*)?(?:Error|Exception)|KeyboardInterrupt|StopIteration)"
+    r"(?:\[WITH __notes__\])?(?::\s*(?P<text>.*)|$)"
+)
+_ANY_EXCEPTION = re.compile(r"(?:\w+\.)*(?P<type>[A-Z]\w*[a-z]\w*): (?P<text>.*)")
+_DISPATCH = re.compile(r"\[NkiDispatch\].*?: (?=\w+(?:Error|Exception)\b)")
+_RUNTIME = re.compile(r"(?:NRT|TDRV|NMGR|NEFF|ENC|HAL|KMGR|NDL|NDS|CCOM):(?P<function>\w+)\s+(.*)")
+_STATUS = re.compile(r"\bNRT_(?!SUCCESS|VERSION|LOG)[A-Z]{2}[A-Z_]+\b(?![=.])")
+_RUNTIME_CALL = re.compile(r"\bnrt_\w+.{0,20}status[=:]|NRT Error|Failure: NRT_|\(NRT_|: NRT_")
+_VERIFIER_FIELD = re.compile(r"(Reason|Instruction|Opcode|Access Pattern|Memory Location): ?(.*)")
+_ECHO = re.compile(
+    r"failed to (?:compile|specialize) NKI kernel|Generated MLIR failed verification"
+    r"|[Cc]ompilation failed|Failed compilation|neuronx?-cc'? (?:failed|crashed)"
+    r"|non-zero exit status"
+    r"|Backend exited with code|exit ?code[ =:]|An Internal Compiler Error|RunNeuronCCImpl"
+    r"|^ChildFailedError|^BrokenProcessPool|body function failed|[Nn]on-signal exit"
+)
+_CRASH = re.compile(
+    r"Segmentation fault|Aborted \(core dumped\)|Fatal Python error|Illegal instruction \(|"
+    r"Bus error|LLVM ERROR|Assertion [`'].*failed|what\(\): "
+)
+_NOISE = re.compile(
+    r"\W*$|Error (?:class|location)|Command line|Internal details|Version information"
+    r"|Please |Artifacts stored|Diagnostic information|Traceback|USER "
+)
+
+
+class Scanner:
+    """Hands each finding to `emit` once nothing more can be added to it."""
+
+    def __init__(self, emit: Callable[[Finding], None]) -> None:
+        self._emit = emit
+        self._open: Finding | None = None
+        #: The runtime logs one failure from each layer that it passes through.
+        self._runtime: Finding | None = None
+        self._stack: deque[Frame] = deque(maxlen=MOST_FRAMES)
+        #: A source location that came before its code.
+        self._source: re.Match[str] | None = None
+        #: Whether the open finding's text may go on in the next statement.
+        self._continues = False
+        self._reach = 0
+
+    @property
+    def idle(self) -> bool:
+        return not self._reach
+
+    def read(self, text: str, level: str) -> None:
+        bare = text.strip()
+        if (
+            self._read_runtime(bare, level)
+            or self._read_front_end(bare)
+            or self._read_code(bare, level)
+            or self._read_verifier(bare)
+            or self._read_traceback(text)
+            or self._read_other(bare, level)
+        ):
+            self._reach = REACH
+        elif self._reach:
+            self._read_continuation(bare, level)
+            self._reach -= 1
+            if not self._reach:
+                self.finish()
+
+    def finish(self) -> None:
+        self._start(None)
+        self._end_runtime()
+        self._stack.clear()
+        self._source = None
+
+    def _start(self, finding: Finding | None, continues: bool = False) -> None:
+        if self._open:
+            self._emit(self._open)
+        if finding:
+            self._end_runtime()
+        self._open, self._continues = finding, continues
+
+    def _end_runtime(self) -> None:
+        if self._runtime:
+            self._emit(self._runtime)
+        self._runtime = None
+
+    def _read_runtime(self, text: str, level: str) -> bool:
+        logged = _RUNTIME.match(text)
+        if logged and level == "quiet":
+            return True
+        if not logged and (level == "quiet" or not _RUNTIME_CALL.search(text)):
+            return False
+        if not logged and self._stack and not _EXCEPTION.match(text):
+            return False
+        status = _STATUS.search(text)
+        function, message = logged.groups() if logged else ("", text)
+        if function == "notification_destroy" or (
+            function == "nrt_infodump" and not message.startswith("Failure:")
+        ):
+            return True
+        self._start(None)
+        self._stack.clear()
+        if self._runtime and status and self._runtime.code not in (None, status[0]):
+            self._end_runtime()
+        if self._runtime:
+            self._runtime.add_detail(message)
+        else:
+            self._runtime = Finding(Rank.CAUSE, "neuron-runtime", tidy(message))
+        if function == "nrt_init":
+            self._runtime.add_detail("logged by nrt_init")
+        if status:
+            self._runtime.code = status[0]
+        return True
+
+    def _read_front_end(self, text: str) -> bool:
+        located = _LOCATED.search(text) if re.search(r"\d\)?: [ewn]", text) else None
+        found = located or _LISTED.search(text)
+        if not found:
+            return False
+        if found["kind"] != "note":
+            # Without its line breaks, a message runs on into the quoted source and its caret.
+            finding = Finding(Rank.CAUSE, "nki", tidy(found["text"]))
+            if found["kind"] == "warning":
+                finding.rank, finding.severity = Rank.WARNING, "warning"
+            elif _ECHO.search(finding.message):
+                finding.rank = Rank.ECHO
+            if code := _CODE.search(finding.message):
+                finding.code = code["new"] or code["code"]
+            self._start(finding)
+            self._stack.clear()
+        if located and self._open and not found["text"].startswith("see current operation"):
+            file = (found["quoted"] or found["file"]).strip()
+            column = int(found["column"] or 0) or None
+            self._open.add_frame(Frame(file, int(found["line"]), column))
+        return True
+
+    def _read_code(self, text: str, level: str) -> bool:
+        found = _CODE.search(text)
+        source = _SOURCE.search(text) if found or "Source Kernel" in text else None
+        if source and not (source["kernel"] or source["file"]):
+            source = None
+        if not found:
+            if source and self._open and self._open.code and not self._open.frames:
+                _place(self._open, source)
+            elif source:
+                self._source = source
+            return bool(source)
+        before, message = text[: found.start()], text[found.end() :]
+        quoted_source = self._stack and re.match(r"(?:assert|raise|f?[\"'])", text)
+        if quoted_source or (found["new"] and not before.endswith("[") and message[:1] != ":"):
+            return False
+        message = message.replace(source[0], " ") if source else message
+        code = found["new"] or found["code"]
+        finding = Finding(Rank.CAUSE, "neuronx-cc", tidy(message), code)
+        if code.startswith("NCC_W") or (level == "quiet" and "ERROR" not in before):
+            finding.rank, finding.severity = Rank.WARNING, "warning"
+        elif code in ("F134", "F139"):
+            finding.rank = Rank.DEATH
+        if place := source or self._source:
+            _place(finding, place)
+        elif "AssertionError" in before:
+            # A library's assertion is raised while tracing, so its stack is the kernel's.
+            finding.frames = list(reversed(self._stack))
+        self._stack.clear()
+        self._source = None
+        self._start(finding, continues="Please open" not in message)
+        return True
+
+    def _read_verifier(self, text: str) -> bool:
+        if "BIR verification failed" in text:
+            self._start(Finding(Rank.CAUSE, "neuronx-cc", "BIR verification failed"))
+            return True
+        field = _VERIFIER_FIELD.match(text)
+        if not field or not self._open or self._open.tool != "neuronx-cc":
+            return False
+        if field[1] == "Reason":
+            self._open.message = tidy(f"{self._open.message}: {field[2]}")
+        else:
+            self._open.add_detail(text)
+        self._continues = False
+        return True
+
+    def _read_traceback(self, text: str) -> bool:
+        bare = text.strip()
+        if "Traceback (most recent call" in bare:
+            self._stack.clear()
+            self._continues = False
+            return True
+        if frame := _FRAME.search(bare):
+            place = Frame(frame["file"] or frame["short"], int(frame["line"] or frame["at"]))
+            # pytest names the innermost frame after the exception.
+            if self._open and re.search(r"\d: \w+(?:Error|Exception)$", bare):
+                self._open.frames.insert(0, place)
+                del self._open.frames[MOST_FRAMES:]
+            else:
+                self._stack.append(place)
+            self._continues = False
+            # A traceback whose line breaks were lost ends in its last frame's statement.
+            last = re.search(r" (\w+(?:Error|Exception): .*)", bare[frame.end() :])
+            return not last or self._read_traceback(last[1])
+        if dispatch := _DISPATCH.search(bare):
+            bare = bare[dispatch.end() :]
+        raised = _EXCEPTION.match(bare)
+        if not raised and self._stack and text == bare:
+            raised = _ANY_EXCEPTION.match(bare)
+        if not raised or (raised["type"] == "Error" and not self._stack):
+            return False
+        message = tidy(f"{raised['type']}: {raised['text'] or ''}")
+        finding = Finding(Rank.EXCEPTION, "python", message)
+        if _ECHO.search(message) and not cure_for(message):
+            finding.rank = Rank.ECHO
+        else:
+            finding.frames = list(reversed(self._stack))
+        self._stack.clear()
+        self._start(finding, continues=True)
+        return True
+
+    def _read_other(self, text: str, level: str) -> bool:
+        if level == "quiet" or "Warning:" in text or _NOISE.match(text):
+            return False
+        if self._stack and not level:
+            return False
+        if cure_for(text) and (level or any(word in text.lower() for word in TRIGGERS)):
+            finding = Finding(Rank.CAUSE, "system", tidy(text))
+        elif _CRASH.search(text):
+            rank = Rank.EXCEPTION if re.search("what|Assert|LLVM", text) else Rank.DEATH
+            finding = Finding(rank, "system", tidy(text.split("what():")[-1]))
+        elif text.startswith("Error message:"):
+            finding = Finding(Rank.CAUSE, "neuronx-cc", tidy(text.partition(":")[2]))
+        elif self._stack:
+            return False
+        elif level or re.match(r"(?i)(?:[\w.-]+: )?(?:fatal )?error: ", text):
+            finding = Finding(Rank.ECHO if _ECHO.search(text) else Rank.MENTION, "log", tidy(text))
+        else:
+            return False
+        self._start(finding)
+        return True
+
+    def _read_continuation(self, text: str, level: str) -> None:
+        if not self._open or not self._continues:
+            return
+        if level == "quiet" or (not text and self._open.message) or text.startswith("During hand"):
+            self._continues = False
+        elif not self._open.message:
+            self._open.message = tidy(text)
+        elif not _NOISE.match(text):
+            self._open.add_detail(text)
+
+
+def _place(finding: Finding, source: re.Match[str]) -> None:
+    finding.kernel = source["kernel"] and source["kernel"].rpartition(".")[2]
+    if source["file"]:
+        finding.add_frame(Frame(source["file"], int(source["line"])))
+    else:
+        finding.add_detail(f"in `{source['kernel']}`, line {source['line']}")
