@@ -1,4 +1,4 @@
-"""Which example arguments a kernel is checked with."""
+"""Which kernels are checked or compiled, and with which example arguments."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from neuron_kit.check.request import CheckRequest
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.errors import KitError
 from neuron_kit.load.inputs import parse_inputs
-from neuron_kit.load.kernels import KernelSite
+from neuron_kit.load.kernels import KernelSite, find_function, find_kernels
 from neuron_kit.load.loader import Loader
 from neuron_kit.load.source import Source, SourceFault, read_source
+from neuron_kit.target import Target
 
 Arguments = dict[str, object]
 
@@ -89,6 +90,14 @@ class BuiltCase(Case):
         raise BadCase(f"cannot find `{module}`, the module of the builder `{self.text}`")
 
 
+def choose_kernels(source: Source, request: CheckRequest) -> list[KernelSite]:
+    """Decorated functions, and plain ones that the options or the configuration name."""
+    decorated = {site.name: site for site in find_kernels(source)}
+    names = [request.kernel] if request.kernel else {**decorated, **request.named}
+    sites = (decorated.get(name) or find_function(source, name) for name in names)
+    return [site for site in sites if site]
+
+
 def choose_cases(
     request: CheckRequest,
     kernel: KernelSite,
@@ -159,3 +168,9 @@ def _fits(case: Case, kernel: KernelSite) -> bool:
 def _needs_nothing(kernel: KernelSite) -> bool:
     definition = kernel.definition
     return definition is not None and not kernel.parameters and not definition.args.vararg
+
+
+def describe_target(target: Target) -> None:
+    """Kernels choose their tiling by the variables that tell the real `nki` its target."""
+    os.environ["NEURON_PLATFORM_TARGET_OVERRIDE"] = target.target
+    os.environ["NEURON_LOGICAL_NC_CONFIG"] = str(target.lnc)

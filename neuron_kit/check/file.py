@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,14 @@ from typing import Any
 
 from neuron_kit import codes, nki
 from neuron_kit.check.calls import check_call
-from neuron_kit.check.cases import BadCase, Case, ask_for_inputs, choose_cases
+from neuron_kit.check.cases import (
+    BadCase,
+    Case,
+    ask_for_inputs,
+    choose_cases,
+    choose_kernels,
+    describe_target,
+)
 from neuron_kit.check.findings import Findings
 from neuron_kit.check.locations import at_kernel, located
 from neuron_kit.check.reach import Function, definition_of
@@ -22,12 +28,11 @@ from neuron_kit.check.stops import Stop, explain_stop
 from neuron_kit.check.suspects import Suspects
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.load.guard import Refused, guarded
-from neuron_kit.load.kernels import KernelSite, find_function, find_kernels
+from neuron_kit.load.kernels import KernelSite
 from neuron_kit.load.loader import Loader, NotLoadable
 from neuron_kit.load.source import Source, SourceFault, read_source
 from neuron_kit.nki.source import diagnose_exception
 from neuron_kit.report import KernelVerdict
-from neuron_kit.target import Target
 
 
 def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: Stop | None) -> None:
@@ -40,7 +45,7 @@ def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: S
         reporter.verdict(broken, [fault.diagnostic])
         return
     reporter.read({request.file: source.digest})
-    kernels = _kernels(source, request)
+    kernels = choose_kernels(source, request)
     dependencies = Dependencies(reporter)
     for kernel in kernels[finished:]:
         reporter.begin()
@@ -50,14 +55,6 @@ def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: S
     if not request.kernel:
         for name in sorted(request.named.keys() - {kernel.name for kernel in kernels}):
             _report_stale_entry(request, reporter, name)
-
-
-def _kernels(source: Source, request: CheckRequest) -> list[KernelSite]:
-    """Decorated functions, and plain ones that the options or the configuration name."""
-    decorated = {site.name: site for site in find_kernels(source)}
-    names = [request.kernel] if request.kernel else {**decorated, **request.named}
-    sites = (decorated.get(name) or find_function(source, name) for name in names)
-    return [site for site in sites if site]
 
 
 def _report_stale_entry(request: CheckRequest, reporter: Reporter, name: str) -> None:
@@ -149,7 +146,7 @@ class _KernelCheck:
         cases = choose_cases(self._request, self._kernel, others)
         if not cases:
             self._findings.add(self._place(ask_for_inputs(self._kernel)), complete=False)
-        _describe_target(self._target)
+        describe_target(self._target)
         for case in cases:
             self._try(case, several=len(cases) > 1)
 
@@ -234,9 +231,3 @@ class _KernelCheck:
 
 def _shown(status: object) -> str:
     return "" if status is None else repr(status)
-
-
-def _describe_target(target: Target) -> None:
-    """Kernels choose their tiling by the variables that tell the real `nki` its target."""
-    os.environ["NEURON_PLATFORM_TARGET_OVERRIDE"] = target.target
-    os.environ["NEURON_LOGICAL_NC_CONFIG"] = str(target.lnc)

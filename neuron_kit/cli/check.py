@@ -8,53 +8,79 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from neuron_kit.check.plan import plan_check
+from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.sandbox import check_in_child
-from neuron_kit.cli.options import format_option
+from neuron_kit.cli.options import Command, format_option
 from neuron_kit.cli.output import print_reports
 from neuron_kit.config import LONGEST_TIME_LIMIT, Config, load_config, nki_release
 from neuron_kit.errors import KitError
 from neuron_kit.load.inputs import parse_inputs
 from neuron_kit.load.kernels import may_hold_kernels
 from neuron_kit.paths import find_workspace
+from neuron_kit.report import FileReport
 from neuron_kit.target import GENERATIONS, NKI_VERSIONS
+
+_KERNEL_OPTIONS = (
+    click.argument("paths", nargs=-1, type=click.Path(path_type=Path)),
+    click.option("--kernel", metavar="NAME", help="Only the function of this name."),
+    click.option(
+        "--inputs",
+        multiple=True,
+        metavar="ARGUMENTS",
+        help='Example arguments, such as "a=bfloat16[512,128], eps=1e-6". Repeat for more cases.',
+    ),
+    click.option("--target", type=click.Choice(list(GENERATIONS), case_sensitive=False)),
+    click.option("--lnc", type=click.IntRange(1, 2), help="NeuronCores that run the kernel."),
+    click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_VERSIONS)}."),
+)
+
+
+def kernel_options(function: Command) -> Command:
+    """The options that choose kernels, to be passed on to `check_paths`."""
+    for option in reversed(_KERNEL_OPTIONS):
+        function = option(function)
+    return function
+
+
+def time_limit_option(meaning: str, default: float | None = None) -> Callable[[Command], Command]:
+    def refuse_nan(context: object, option: object, seconds: float | None) -> float | None:
+        if seconds is not None and math.isnan(seconds):
+            raise KitError("--time-limit must be a number of seconds")
+        return seconds
+
+    return click.option(
+        "--time-limit",
+        type=click.FloatRange(0, LONGEST_TIME_LIMIT, min_open=True),
+        default=default,
+        callback=refuse_nan,
+        metavar="SECONDS",
+        help=meaning,
+    )
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=click.Path(path_type=Path))
-@click.option("--kernel", metavar="NAME", help="Check only the function of this name.")
-@click.option(
-    "--inputs",
-    multiple=True,
-    metavar="ARGUMENTS",
-    help='Example arguments, such as "a=bfloat16[512,128], eps=1e-6". Repeat for more cases.',
-)
-@click.option("--target", type=click.Choice(list(GENERATIONS), case_sensitive=False))
-@click.option("--lnc", type=click.IntRange(1, 2), help="NeuronCores that run the kernel.")
-@click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_VERSIONS)}.")
-@click.option(
-    "--time-limit",
-    type=click.FloatRange(0, LONGEST_TIME_LIMIT, min_open=True),
-    metavar="SECONDS",
-    help="Processor time for each kernel.",
-)
+@kernel_options
+@time_limit_option("Processor time for each kernel.")
 @format_option("sarif")
-def command(
+def command(output_format: str, **options: Any) -> None:
+    """Check the kernels in files and folders (by default this folder), without compiling them."""
+    sys.exit(print_reports((report for _, report in check_paths(**options)), output_format))
+
+
+def check_paths(
     paths: tuple[Path, ...],
     kernel: str | None,
     inputs: tuple[str, ...],
     target: str | None,
     lnc: int | None,
     nki: str | None,
-    time_limit: float | None,
-    output_format: str,
-) -> None:
-    """Check the kernels in files and folders (by default this folder), without compiling them."""
-    if time_limit is not None and math.isnan(time_limit):
-        raise KitError("--time-limit must be a number of seconds")
+    time_limit: float | None = None,
+) -> list[tuple[CheckRequest, FileReport]]:
     for case in inputs:
         try:
             parse_inputs(case)
@@ -62,25 +88,24 @@ def command(
             raise KitError(f"--inputs: {error}") from None
     config_of = functools.cache(load_config)
     files = dict(_files(paths or [Path()], lambda path: config_of(find_workspace(path))))
-    reports = [
-        check_in_child(
-            plan_check(
-                file,
-                config,
-                kernel=kernel,
-                inputs=inputs,
-                target=target,
-                lnc=lnc,
-                nki=nki and nki_release(nki),
-                time_limit=time_limit,
-            )
+    requests = [
+        plan_check(
+            file,
+            config,
+            kernel=kernel,
+            inputs=inputs,
+            target=target,
+            lnc=lnc,
+            nki=nki and nki_release(nki),
+            time_limit=time_limit,
         )
         for file, config in files.items()
     ]
-    if kernel and not any(report.kernels for report in reports):
+    checked = [(request, check_in_child(request)) for request in requests]
+    if kernel and not any(report.kernels for _, report in checked):
         where = ", ".join(map(str, paths)) or "this folder"
         raise KitError(f"no kernel named `{kernel}` in {where}: leave out --kernel to see them all")
-    sys.exit(print_reports(reports, output_format))
+    return checked
 
 
 def _files(

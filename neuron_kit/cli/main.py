@@ -17,6 +17,7 @@ COMMANDS = {
     "uninstall": "Remove the kit's unedited files from a workspace.",
     "doctor": "Diagnose the installation, the hooks and the watcher.",
     "check": "Check kernels with the kit's own front end.",
+    "compile": "Compile kernels with neuronx-cc, here or over SSH.",
     "explain": "Explain a diagnostic code.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",

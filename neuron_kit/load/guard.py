@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+#: Ends the reason of every refusal.
+REFUSAL = "which a check does not allow"
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _ACTIONS = {
     "change the file system": "os.mkdir os.remove os.rmdir os.rename os.link os.symlink "
@@ -33,7 +35,7 @@ class Refused(BaseException):
     """Not an `Exception`, so that the user's `except Exception` cannot hide it."""
 
     def __init__(self, action: str) -> None:
-        self.reason = f"the code tries to {action}, which a check does not allow"
+        self.reason = f"the code tries to {action}, {REFUSAL}"
         super().__init__(self.reason)
 
 

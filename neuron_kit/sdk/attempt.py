@@ -1,0 +1,125 @@
+"""Run the driver on one kernel, and read what it left behind."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from importlib.util import decode_source
+from pathlib import Path
+
+from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.report import KernelVerdict
+from neuron_kit.sdk.bundle import Bundle, with_local_paths
+from neuron_kit.sdk.cache import Opinion
+from neuron_kit.sdk.driver.protocol import COMPILER_LOG, NEFF, RESULT, Result, case_folder
+from neuron_kit.sdk.inference import locate
+from neuron_kit.sdk.logs import parse_log
+from neuron_kit.sdk.machine import Job, Machine, Outcome
+
+COMPILER = "neuronx-cc"
+_NOT_THE_KERNELS = Note("not compiled: this is no fault of the kernel, so do not edit it for this")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    bundle: Bundle
+    kernel: KernelVerdict
+    machine: Machine
+    folder: Path
+    time_limit: float
+
+    def run(self, cancelled: Callable[[], bool] | None) -> Opinion:
+        while True:
+            outcome = self.machine.run(self._job(), self.folder, cancelled)
+            result = self._take_result()
+            if outcome.timed_out or not self.bundle.supply(result.wanted):
+                break
+        opinion = self._judge(outcome, result)
+        placed = tuple(self._place(found, outcome) for found in opinion.diagnostics)
+        return replace(opinion, diagnostics=placed, sent=self.bundle.digests())
+
+    def _job(self) -> Job:
+        has_device = self.machine.sdk().device is not None
+        return Job(
+            argv=("python", "-B", "-u", "-X", "faulthandler", "-m", "neuron_kit.sdk.driver"),
+            files=self.bundle.job_files(str(self.kernel.name), has_device),
+            # The driver is found in the working directory, ahead of any installed kit.
+            environment={"PYTHONSAFEPATH": "", "PYTHONUTF8": "1"},
+            time_limit=self.time_limit,
+            collect=(RESULT, f"{case_folder('*')}/{NEFF}", f"{case_folder('*')}/{COMPILER_LOG}"),
+        )
+
+    def _take_result(self) -> Result:
+        file = self.folder / RESULT
+        try:
+            return Result(**json.loads(file.read_bytes()))
+        except (OSError, ValueError):
+            return Result()
+        finally:
+            file.unlink(missing_ok=True)
+
+    def _judge(self, outcome: Outcome, result: Result) -> Opinion:
+        log = str(outcome.log)
+        if outcome.timed_out:
+            message = f"{COMPILER} did not finish within {self.time_limit:g} seconds"
+            advice = "use smaller example inputs, or `neuron-kit compile --time-limit SECONDS`"
+            return Opinion("unable", log, diagnostics=(_obstacle(message, advice),))
+        if result.state == "compiled":
+            return Opinion("compiled", log, str(self.folder / case_folder(1) / NEFF))
+        if result.state == "unable":
+            return Opinion("unable", log, diagnostics=(_obstacle(str(result.reason)),))
+        found = parse_log(self._lines(outcome, result), self.bundle.user_file, failed=True)
+        errors = [each for each in found if each.severity == "error"]
+        if result.state == "starting" or (errors and errors[0].blame == "environment"):
+            cause = errors[0] if errors else _obstacle("the SDK's interpreter did not start")
+            return Opinion("unable", log, diagnostics=(_as_obstacle(cause),))
+        if result.state == "compiling":
+            message = f"the SDK crashed on this kernel (exit status {outcome.exit_code})"
+            advice = f"compile it again; if it recurs, send {log} to AWS"
+            crash = Diagnostic(None, "error", message, help=advice, reported_by=COMPILER)
+            return Opinion("rejected", log, diagnostics=(replace(crash, blame="unknown"),))
+        case = (Note(f"with the inputs {result.inputs}"),) if result.inputs else ()
+        request, name = self.bundle.request, str(self.kernel.name)
+        located = (each if each.line else locate(each, request, name) for each in found)
+        noted = tuple(replace(each, notes=(*each.notes, *case)) for each in located)
+        return Opinion("rejected", log, diagnostics=noted)
+
+    def _lines(self, outcome: Outcome, result: Result) -> Iterator[bytes]:
+        """The exception may say only `exit code 70`, with the cause in the compiler's own log."""
+        for file in (self.folder / case_folder(result.case) / COMPILER_LOG, outcome.log):
+            if file.is_file():
+                with file.open("rb") as lines:
+                    yield from lines
+
+    def _place(self, found: Diagnostic, outcome: Outcome) -> Diagnostic:
+        """On a line of the user's own, the kernel's first if there is no better."""
+        notes = tuple(
+            replace(note, message=with_local_paths(note.message, outcome.directory))
+            for note in found.notes
+        )
+        message = with_local_paths(found.message, outcome.directory)
+        found = replace(found, message=message, notes=notes, kernel=self.kernel.name)
+        if not found.line or found.file not in self.bundle.files:
+            found = replace(
+                found, file=self.kernel.file, line=self.kernel.line, column=None, end_column=None
+            )
+        lines = decode_source(self.bundle.files[str(found.file)]).split("\n")
+        known = found.line and found.line <= len(lines) and found.blame != "environment"
+        return replace(found, source_line=lines[found.line - 1] if known and found.line else None)
+
+
+def _obstacle(message: str, advice: str | None = None) -> Diagnostic:
+    return _as_obstacle(Diagnostic(None, "warning", message, help=advice))
+
+
+def _as_obstacle(found: Diagnostic) -> Diagnostic:
+    """A warning, since an agent that is shown an error edits the kernel."""
+    return replace(
+        found,
+        severity="warning",
+        blame="environment",
+        line=None,
+        help=found.help or "run `neuron-kit doctor --sdk`",
+        notes=(*found.notes, _NOT_THE_KERNELS),
+    )

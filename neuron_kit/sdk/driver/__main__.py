@@ -1,0 +1,131 @@
+"""Load the task's kernel under the guard, and compile each of its cases until one fails."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+import traceback
+from dataclasses import asdict, replace
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from neuron_kit.check.cases import BadCase, choose_cases, choose_kernels, describe_target
+from neuron_kit.check.request import CheckRequest
+from neuron_kit.load.guard import Refused, guarded
+from neuron_kit.load.loader import Loader, NotLoadable
+from neuron_kit.load.source import SourceFault, read_source
+from neuron_kit.sdk.driver.arrays import real_argument
+from neuron_kit.sdk.driver.protocol import MIRROR, RESULT, TASK, Result, Unable, case_folder
+from neuron_kit.sdk.driver.routes import compile_kernel
+
+#: Nothing else is inherited: no secrets, and no switch that would make a cached result wrong.
+_INHERITED = ("PATH", "HOME", "USER", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH")
+_SWITCHES = {"NKI_DISABLE_COMPILE_CACHE": "1", "NKI_ENABLE_TRACE_CACHE": "0"}
+
+
+class Driver:
+    def __init__(self, directory: Path) -> None:
+        task = json.loads((directory / TASK).read_bytes())
+        request = CheckRequest.from_json(task["request"])
+        self._directory = directory
+        self._mirror = str(directory / MIRROR)
+        self._name: str = task["kernel"]
+        self._has_device: bool = task["has_device"]
+        self._request = replace(
+            request,
+            file=self._mirror + request.file,
+            folder=self._mirror + request.folder,
+            search_paths=tuple(self._mirror + path for path in request.search_paths),
+        )
+        self._target = request.plan_for(self._name).target
+        self._loader = Loader(self._request.search_paths)
+        self._result = Result()
+
+    def run(self) -> bool:
+        result = self._result
+        try:
+            self._prepare_process()
+            self._compile_cases()
+            result.state = "compiled"
+        except (Unable, NotLoadable, Refused, BadCase, SourceFault) as gap:
+            result.state, result.reason = "unable", str(gap)
+        except BaseException as error:
+            _print_exception(error)
+            if result.state == "compiling":
+                result.state = "rejected"
+            else:
+                result.state = "unable"
+                result.reason = f"the kernel does not load with this SDK: {error!r}"
+        self._save()
+        return result.state == "compiled"
+
+    def _prepare_process(self) -> None:
+        """`nki` reads its environment when it is imported, and may write files then."""
+        kept = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        os.environ.clear()
+        os.environ.update(kept, **_SWITCHES)
+        describe_target(self._target)
+        os.makedirs(self._request.folder, exist_ok=True)
+        os.chdir(self._request.folder)
+        try:
+            for module in ("numpy", "nki", "nki.language", "nki.isa"):
+                importlib.import_module(module)
+        except Exception as error:
+            _print_exception(error)
+            raise Unable(f"the SDK cannot import `{module}`: {error}") from None
+
+    def _compile_cases(self) -> None:
+        with guarded():
+            kernel, cases = self._load()
+        # The file may set these for its own runs, but the verdict must be for the stated target.
+        os.environ.pop("NKI_SIMULATOR", None)
+        describe_target(self._target)
+        for number, (text, written) in enumerate(cases, 1):
+            arguments = real_argument(written)
+            folder = self._directory / case_folder(number)
+            folder.mkdir()
+            self._result.state, self._result.case = "compiling", number
+            self._result.inputs = text
+            self._save()
+            compile_kernel(kernel, arguments, folder, self._has_device)
+
+    def _load(self) -> tuple[Any, list[tuple[str, dict[str, object]]]]:
+        source = read_source(self._request.file)
+        others = {site.name: site for site in choose_kernels(source, self._request)}
+        site = others.pop(self._name)
+        kernel = self._loader.load(source, self._name)
+        cases = [
+            (case.text, arguments)
+            for case in choose_cases(self._request, site, list(others.values()))
+            for arguments in case.arguments(self._loader)
+        ]
+        if not cases:
+            raise Unable("it has no example inputs")
+        if isinstance(kernel, FunctionType) and not hasattr(kernel, "_to_subclass"):
+            kernel = sys.modules["nki"].jit(kernel)
+        # Before NKI 0.7, only the brackets choose the number of cores.
+        return kernel[self._target.lnc] if self._target.lnc > 1 else kernel, cases
+
+    def _save(self) -> None:
+        self._result.wanted = [
+            path.removeprefix(self._mirror)
+            for path, found in self._loader.dependencies.items()
+            if found is None and path.startswith(self._mirror)
+        ]
+        sys.stdout.flush()
+        (self._directory / RESULT).write_text(json.dumps(asdict(self._result)))
+
+
+def _print_exception(error: BaseException) -> None:
+    sys.stdout.flush()
+    traceback.print_exception(error)
+    # NKI's parser puts its source lines in the notes, which Python 3.10 does not print.
+    if sys.version_info < (3, 11):
+        print(*getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    sys.exit(0 if Driver(Path.cwd()).run() else 1)

@@ -1,0 +1,97 @@
+"""The ways to get a NEFF without running it. NKI documents none, so each is probed by feature."""
+
+from __future__ import annotations
+
+import dataclasses
+import glob
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from neuron_kit.sdk.driver.protocol import NEFF, Unable
+
+Build = Callable[[], object]
+
+
+class _Absent(Exception):
+    """This SDK does not offer the route."""
+
+
+def compile_kernel(kernel: Any, arguments: dict[str, Any], folder: Path, has_device: bool) -> None:
+    """Leave a NEFF in `folder`, which must be empty. The SDK's own exceptions pass through."""
+    os.environ["NKI_ARTIFACTS_DIR"] = str(folder)
+    routes = [_replaced_executor, _two_stages]
+    if not has_device and not glob.glob("/dev/neuron*"):
+        routes.append(_public_call)
+    for route in routes:
+        try:
+            build = route(kernel, arguments, folder)
+        except _Absent as gap:
+            print(f"neuron-kit: no route{route.__name__.replace('_', ' ')}", f"({gap})")
+            continue
+        build()
+        if not _has_neff(folder):
+            raise Unable("the SDK reported no error, but wrote no NEFF")
+        return
+    raise Unable("this NKI can only compile a kernel by running it, which would take a NeuronCore")
+
+
+@contextmanager
+def _probing() -> Iterator[None]:
+    """No line of the kernel runs in here, so whatever fails is a change in a private interface."""
+    try:
+        yield
+    except Exception as error:
+        raise _Absent(type(error).__name__) from None
+
+
+def _replaced_executor(kernel: Any, arguments: dict[str, Any], folder: Path) -> Build:
+    def skip_execution(*_: object, **__: object) -> None:
+        pass
+
+    with _probing():
+        standalone = resolve_name("nki.framework.compiled:StandaloneKernel")
+        compiling = kernel._to_subclass(standalone, _executor=skip_execution)
+    # A release that accepted the option and ignored it would run the kernel.
+    if getattr(compiling, "_executor", None) is not skip_execution:
+        raise _Absent("the executor is ignored")
+    return lambda: compiling(**arguments)
+
+
+def _two_stages(kernel: Any, arguments: dict[str, Any], folder: Path) -> Build:
+    import numpy
+
+    arrays = {name: value for name, value in arguments.items() if isinstance(value, numpy.ndarray)}
+    with _probing():
+        to_nir = resolve_name("nki.framework.compiled:compile_kernel_to_nir")
+        to_neff = resolve_name("nki.compiler.driver:_compile_bir_to_neff")
+        frontend = resolve_name("nki.compiler.frontend:resolve_frontend_cls")()
+        subclass = resolve_name("nki.framework.compiled:CompileKernel")
+        compiling = kernel._to_subclass(subclass, _frontend_cls=frontend)
+        options = dataclasses.replace(
+            compiling._compile_opts(), artifacts_dir=str(folder), output_path=str(folder / NEFF)
+        )
+        settings = {"compile_opts": options, "frontend": frontend(), "enable_cache": False}
+        inspect.signature(to_nir).bind(compiling, inputs=arguments, **settings)
+        inspect.signature(to_neff).bind(None, options, arrays)
+    return lambda: to_neff(to_nir(compiling, inputs=arguments, **settings), options, arrays)
+
+
+def _public_call(kernel: Any, arguments: dict[str, Any], folder: Path) -> Build:
+    def build() -> None:
+        try:
+            kernel(**arguments)
+        except Exception:
+            # With the NEFF written, what failed is the run, for want of a runtime or a device.
+            if not _has_neff(folder):
+                raise
+
+    return build
+
+
+def _has_neff(folder: Path) -> bool:
+    return (folder / NEFF).is_file() and (folder / NEFF).stat().st_size > 0
