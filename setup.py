@@ -7,6 +7,8 @@ usage: python3 setup.py WORKSPACE [OPTIONS]
   --target CHIP  trn1, inf2, trn2 or trn3
   --lnc N        cores per kernel: 1 or 2
   --nki VERSION  the NKI version, such as 0.7
+  --sdk PATH     the Neuron SDK's environment, in place of the one found
+  --remote HOST  compile on this SSH alias
 
 Every option goes on to `neuron-kit init`. Run it again to update.
 The environment is in ~/.neuron-kit, or in $NEURON_KIT_HOME.

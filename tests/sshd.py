@@ -31,8 +31,9 @@ def sshd(tmp_path_factory, monkeypatch):
     client = shutil.which("ssh")
     if not daemon or not client:
         pytest.skip("no sshd: install openssh-server")
-    if os.getuid() == 0 and not Path("/run/sshd").is_dir():
-        pytest.skip("sshd needs /run/sshd when root starts it")
+    if os.getuid() == 0 and Path("/run").is_dir():
+        # Started by root, sshd needs the empty folder that its service would have made.
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
     folder = tmp_path_factory.mktemp("sshd")
     for key in ("host", "user"):
         subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", folder / key], check=True)

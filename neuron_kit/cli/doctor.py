@@ -12,7 +12,8 @@ from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.errors import KitError
 from neuron_kit.feedback import control, evidence
 from neuron_kit.render.text import printable
-from neuron_kit.workspace.doctor import Finding, diagnose
+from neuron_kit.workspace.doctor import diagnose
+from neuron_kit.workspace.finding import Finding
 
 _COLORS = {"ok": "green", "note": "yellow", "problem": "red"}
 _CANARY_STEPS = """\
@@ -33,8 +34,9 @@ chat. If it has fired, your build of Kiro does not forward its output: update Ki
     "folder", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 @click.option("--canary", is_flag=True, help="Prove that hook messages reach Kiro's agent.")
+@click.option("--sdk", is_flag=True, help="Also compile one good and one broken kernel.")
 @format_option()
-def command(folder: Path, canary: bool, output_format: str) -> None:
+def command(folder: Path, canary: bool, sdk: bool, output_format: str) -> None:
     """Diagnose the installation and the workspace that holds FOLDER. Exits 2 on a problem."""
     folder = folder.resolve()
     workspace = next(filter(control.is_workspace, (folder, *folder.parents)), None)
@@ -43,7 +45,7 @@ def command(folder: Path, canary: bool, output_format: str) -> None:
             raise KitError(f"{folder} is not in a workspace: run this where the kit is set up")
         _set_canary(workspace, output_format)
         return
-    findings = diagnose(workspace)
+    findings = diagnose(workspace, sdk)
     healthy = all(finding.status != "problem" for _, finding in findings)
     if output_format == "json":
         listed = [{"topic": topic, **asdict(finding)} for topic, finding in findings]

@@ -10,12 +10,14 @@ from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import use_color
 from neuron_kit.config import load_config
 from neuron_kit.report import FileReport
+from neuron_kit.sdk.settings import record
 from neuron_kit.target import GENERATIONS, NKI_VERSIONS
 from neuron_kit.workspace.bundle import example_files
 from neuron_kit.workspace.changes import refuse_obstacles
 from neuron_kit.workspace.configuration import choose_target
 from neuron_kit.workspace.deploy import Deployment, plan_deployment
 from neuron_kit.workspace.installation import one_at_a_time, register_interpreter
+from neuron_kit.workspace.sdk_choice import select_sdk, suggested_target
 from neuron_kit.workspace.summary import Summary, kernel_files
 
 
@@ -26,6 +28,8 @@ from neuron_kit.workspace.summary import Summary, kernel_files
 @click.option("--target", metavar="CHIP", help=f"One of {', '.join(GENERATIONS)}.")
 @click.option("--lnc", type=int, help="NeuronCores that run a kernel: 1 or 2.")
 @click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_VERSIONS)}.")
+@click.option("--sdk", metavar="PATH", help="The Neuron SDK's environment or Python, or `none`.")
+@click.option("--remote", metavar="SSH_ALIAS", help="Compile on this host, or `none`.")
 @format_option()
 def command(
     workspace: Path,
@@ -34,6 +38,8 @@ def command(
     target: str | None,
     lnc: int | None,
     nki: str | None,
+    sdk: str | None,
+    remote: str | None,
     output_format: str,
 ) -> None:
     """Deploy the kit into WORKSPACE, or update it. Files that you edited are kept."""
@@ -41,15 +47,17 @@ def command(
     python = None
     with one_at_a_time(dry_run):
         plan = plan_deployment(workspace, example)
-        assumed = choose_target(workspace, target, lnc, nki)
+        selection = select_sdk(workspace, sdk, remote)
+        assumed = choose_target(workspace, target, lnc, nki, suggested_target(selection.sdk))
         plan.record_target(assumed)
         refuse_obstacles(workspace, plan.changes)
         if not dry_run:
             python = register_interpreter()
             plan.apply()
+            record(workspace, selection.choice)
     verdicts = _check_example(plan) if example and not dry_run else ()
     found = kernel_files(workspace)
-    summary = Summary(workspace, dry_run, plan.changes, assumed, found, python, verdicts)
+    summary = Summary(workspace, dry_run, plan.changes, assumed, found, selection, python, verdicts)
     if output_format == "json":
         echo_json(summary.to_json())
     else:

@@ -9,6 +9,7 @@ import click
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.feedback.control import stop_watcher
 from neuron_kit.paths import user_home
+from neuron_kit.sdk.settings import Choice, record
 from neuron_kit.workspace.changes import describe_changes
 from neuron_kit.workspace.installation import one_at_a_time
 from neuron_kit.workspace.removal import apply_removal, plan_removal
@@ -26,6 +27,7 @@ def command(workspace: Path, dry_run: bool, output_format: str) -> None:
         if not dry_run:
             stop_watcher(workspace)
             apply_removal(workspace, changes)
+            record(workspace, Choice())
     if output_format == "json":
         listed = [change.to_json() for change in changes]
         echo_json({"workspace": str(workspace), "dry_run": dry_run, "changes": listed})

@@ -49,11 +49,11 @@ def survey(
     usable = [entry for entry in answer["found"] if "problem" not in entry]
     if not usable:
         return Survey(None, rejected)
-    best = max(usable, key=lambda entry: _release(entry["nki_version"]))
+    best = max(usable, key=lambda entry: release_numbers(entry["nki_version"]))
     chip = Device(**answer["device"]) if answer["device"] else None
     sdk = Sdk(best["python"], best["nki_version"], best["compiler_version"], chip)
     return Survey(sdk, rejected, tuple(best["parts"]))
 
 
-def _release(version: str) -> list[int]:
+def release_numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]

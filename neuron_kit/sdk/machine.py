@@ -35,6 +35,11 @@ class Device:
     #: The machine's NEURON_LOGICAL_NC_CONFIG, where it is set.
     lnc: int | None = None
 
+    def describe(self) -> str:
+        return f"{self.count} x {self.name}" + (
+            f" ({self.instance_type})" * bool(self.instance_type)
+        )
+
 
 @dataclass(frozen=True)
 class Sdk:

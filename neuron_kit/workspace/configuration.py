@@ -30,10 +30,13 @@ nki: {nki}
 """
 
 
-def choose_target(workspace: Path, target: str | None, lnc: int | None, nki: str | None) -> Target:
-    """The options, else what the workspace records, else the defaults."""
+def choose_target(
+    workspace: Path, target: str | None, lnc: int | None, nki: str | None, fresh: Target
+) -> Target:
+    """The options, else what the workspace records, else `fresh`."""
     config = load_config(workspace)
-    chosen = retarget(config.target, target and target.lower(), lnc, nki and nki_release(nki))
+    base = config.target if (workspace / CONFIG_NAME).is_file() else fresh
+    chosen = retarget(base, target and target.lower(), lnc, nki and nki_release(nki))
     for entry in config.kernels:
         try:
             retarget(chosen, entry.target, entry.lnc)

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from neuron_kit import __version__, codes
 from neuron_kit.check.plan import plan_check
@@ -24,32 +23,12 @@ from neuron_kit.feedback.hooks import PATIENCE
 from neuron_kit.paths import CONFIG_NAME, LAUNCHER
 from neuron_kit.workspace.bundle import HOOKS_FOLDER, shipped_files
 from neuron_kit.workspace.deploy import plan_deployment
+from neuron_kit.workspace.finding import PROBE, Finding
+from neuron_kit.workspace.sdk_doctor import diagnose_sdk
 
 LAUNCHER_SECONDS = 20
 FAILURES_SHOWN = 5
 _SET_UP = "run `python3 setup.py WORKSPACE` in your copy of neuron-kit"
-_PROBE = """import nki
-import nki.isa as nisa
-import nki.language as nl
-
-# inputs: x=float32[{rows},4]
-@nki.jit
-def probe(x):
-    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
-    tile = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.sbuf)
-    nisa.dma_copy(dst=tile, src=x)
-    nisa.dma_copy(dst=out, src=tile)
-    return out
-"""
-
-
-@dataclass(frozen=True)
-class Finding:
-    #: A problem keeps verdicts from being made or delivered. A note is only worth knowing.
-    status: Literal["ok", "note", "problem"]
-    message: str
-    help: str | None = None
-    details: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,7 +39,7 @@ class Examination:
     needs_workspace: bool = True
 
 
-def diagnose(workspace: Path | None) -> list[tuple[str, Finding]]:
+def diagnose(workspace: Path | None, prove_sdk: bool) -> list[tuple[str, Finding]]:
     """Topics with their findings. One examination's failure does not hide the others."""
     findings = []
     for examination in EXAMINATIONS:
@@ -71,6 +50,7 @@ def diagnose(workspace: Path | None) -> list[tuple[str, Finding]]:
                 findings.append((examination.topic, finding))
         except (KitError, OSError) as error:
             findings.append((examination.topic, Finding("problem", str(error))))
+    findings += diagnose_sdk(workspace, prove_sdk)
     if workspace is None:
         outside = Finding("note", "this folder is not in a workspace", f"to make one, {_SET_UP}")
         findings.append(("workspace", outside))
@@ -81,7 +61,7 @@ def _front_end(_: Path) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         probe, reports = Path(folder, "probe.py"), []
         for rows in (128, 129):
-            probe.write_text(_PROBE.format(rows=rows))
+            probe.write_text(PROBE.format(rows=rows))
             reports.append(check_in_child(plan_check(probe, Config())))
     good, broken = reports
     kit = f"neuron-kit {__version__} on Python {platform.python_version()}"

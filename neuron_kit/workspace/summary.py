@@ -20,6 +20,7 @@ from neuron_kit.target import Target
 from neuron_kit.workspace.changes import Change, describe_changes
 from neuron_kit.workspace.installation import command_name, command_path
 from neuron_kit.workspace.manifest import EXAMPLE_FOLDER
+from neuron_kit.workspace.sdk_choice import Selection
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Summary:
     changes: list[Change]
     target: Target
     kernel_files: list[Path]
+    selection: Selection
     #: The interpreter that hooks run. None in a dry run.
     python: str | None = None
     example: tuple[FileReport, ...] = ()
@@ -41,6 +43,7 @@ class Summary:
             "changes": [change.to_json() for change in self.changes],
             "assumed": asdict(self.target),
             "kernel_files": [str(file.relative_to(self.workspace)) for file in self.kernel_files],
+            "sdk": self.selection.to_json(),
             "python": self.python,
             "command": None if self.dry_run else str(command_path()),
             "example": reports_json(self.example, self.workspace) if self.example else None,
@@ -50,6 +53,7 @@ class Summary:
         sections = [
             [self._headline(), *describe_changes(self.changes, self.dry_run)],
             self._found(),
+            [printable(line) for line in self.selection.describe(self.target)],
         ]
         if self.example:
             verdict = render_reports(self.example, self.workspace, color)

@@ -1,0 +1,101 @@
+"""`doctor`'s findings about the SDK, its host and its device, and the proof that it compiles."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from neuron_kit.check.plan import plan_check
+from neuron_kit.check.sandbox import check_in_child
+from neuron_kit.config import Config, load_config
+from neuron_kit.errors import KitError
+from neuron_kit.report import FileReport
+from neuron_kit.sdk.local import survey_here
+from neuron_kit.sdk.machine import HOW_TO_GET_AN_SDK, Machine, NoSdk, Unreachable
+from neuron_kit.sdk.settings import machine_for, recorded
+from neuron_kit.target import Target
+from neuron_kit.workspace.finding import PROBE, Finding
+from neuron_kit.workspace.sdk_choice import differences, suggested_target
+
+
+def diagnose_sdk(workspace: Path | None, prove: bool) -> Iterator[tuple[str, Finding]]:
+    init = f"neuron-kit init {shlex.quote(str(workspace or 'WORKSPACE'))}"
+    try:
+        yield from _examine(workspace, init, prove)
+    except Unreachable as error:
+        cure = f"start the host or renew your login; to stop using it, run `{init} --remote none`"
+        yield "remote", Finding("problem", str(error), cure)
+    except NoSdk as error:
+        yield "sdk", Finding("problem", str(error), f"to search again, run `{init}`")
+    except (KitError, OSError) as error:
+        yield "sdk", Finding("problem", str(error))
+
+
+def _examine(workspace: Path | None, init: str, prove: bool) -> Iterator[tuple[str, Finding]]:
+    machine = machine_for(workspace)
+    if machine is None:
+        message, cure, details = _absence(workspace, init)
+        yield "sdk", Finding("problem" if prove else "note", message, cure, details)
+        return
+    sdk = machine.sdk()
+    if recorded(workspace).remote:
+        yield "remote", Finding("ok", f"{machine.label} answers over SSH")
+    advice = None if prove else "`doctor --sdk` proves that it compiles"
+    yield "sdk", Finding("ok", f"{sdk.describe()} on {machine.label}", advice)
+    device = (
+        sdk.device.describe() if sdk.device else f"none on {machine.label}; compiling needs none"
+    )
+    yield "device", Finding("ok", device)
+    target = load_config(workspace).target if workspace else suggested_target(sdk)
+    for fact, option in differences(sdk, target):
+        yield "target", Finding("note", fact, f"to follow it, run `{init} {option}`")
+    if prove:
+        yield "compiler", _proof(machine, target)
+
+
+def _absence(workspace: Path | None, init: str) -> tuple[str, str, tuple[str, ...]]:
+    if recorded(workspace).off:
+        return "compiling is turned off", f"run `{init}` with --sdk or --remote", ()
+    found = survey_here(avoid=workspace)
+    if found.sdk:
+        cure = f"run `{init} --sdk {shlex.quote(found.sdk.python)}`"
+        return f"this workspace does not use {found.sdk.describe()}", cure, ()
+    return "no Neuron SDK, so kernels are only checked", HOW_TO_GET_AN_SDK, found.rejected
+
+
+def _proof(machine: Machine, target: Target) -> Finding:
+    with tempfile.TemporaryDirectory() as folder:
+        good = _compile(Path(folder, "good.py"), 128, machine, target)
+        if not _compiler_said("passed", good):
+            return _disproof("the compiler did not build a good kernel", good)
+        broken = _compile(Path(folder, "broken.py"), 129, machine, target)
+        if not _compiler_said("failed", broken):
+            return _disproof("the compiler did not reject a broken kernel", broken)
+    return Finding("ok", f"neuronx-cc built a good kernel and rejected a broken one for {target}")
+
+
+def _compile(file: Path, rows: int, machine: Machine, target: Target) -> FileReport:
+    from neuron_kit.sdk.compile import compile_file
+
+    # A cached verdict would prove nothing about today.
+    file.write_text(f"{PROBE.format(rows=rows)}# {os.urandom(8).hex()}\n")
+    request = plan_check(file, Config(target=target))
+    return compile_file(request, check_in_child(request), machine)
+
+
+def _compiler_said(status: str, report: FileReport) -> bool:
+    return [(k.status, "neuronx-cc" in k.checked_by) for k in report.kernels] == [(status, True)]
+
+
+def _disproof(message: str, report: FileReport) -> Finding:
+    said = tuple(f"{found.code}: {found.message}" for found in report.diagnostics)
+    logs = [kernel.log for kernel in report.kernels if kernel.log]
+    cure = (
+        f"read {logs[0]}, and attach it to a bug report if the SDK works without the kit"
+        if logs
+        else None
+    )
+    return Finding("problem", message, cure, said)
