@@ -18,17 +18,8 @@ from neuron_kit.paths import find_workspace
 from neuron_kit.render.text import display_path, printable
 from neuron_kit.report import FileReport
 from neuron_kit.sdk.compile import TIME_LIMIT, compilable, compile_file
-from neuron_kit.sdk.machine import Machine
+from neuron_kit.sdk.machine import HOW_TO_GET_AN_SDK, Machine
 from neuron_kit.sdk.settings import machine_for
-
-NO_SDK = """\
-no Neuron SDK was found, so nothing was compiled. It needs x86-64 Linux, but no device:
-  python3 -m venv ~/neuron
-  ~/neuron/bin/pip install --extra-index-url https://pip.repos.neuron.amazonaws.com \
-'neuronx-cc>=2.24' 'nki>=0.3'
-  neuron-kit init . --sdk ~/neuron
-To use a server that has it: neuron-kit init . --remote SSH_ALIAS
-`neuron-kit check` works without it."""
 
 
 @click.command()
@@ -79,7 +70,7 @@ def command(
 def _machine(folder: Path, sdk: str | None, remote: str | None) -> Machine:
     machine = machine_for(find_workspace(folder), sdk, remote)
     if machine is None:
-        raise KitError(NO_SDK)
+        raise KitError(f"no Neuron SDK is set up, so nothing was compiled: {HOW_TO_GET_AN_SDK}")
     return machine
 
 
