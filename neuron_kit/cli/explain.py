@@ -6,16 +6,24 @@ from dataclasses import asdict
 
 import click
 
+from neuron_kit.cli.explain_sdk import show_category, show_entry
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.knowledge.pages import all_pages, find_page
 
 
 @click.command()
 @click.argument("code", required=False)
+@click.option("--category", metavar="NAME", help="List the SDK's errors of one category, or all.")
 @format_option()
-def command(code: str | None, output_format: str) -> None:
-    """Explain CODE (such as NKI201 or too-many-partitions), or list every code."""
-    if code is not None:
+def command(code: str | None, category: str | None, output_format: str) -> None:
+    """Explain CODE (such as NKI201, NCC_EVRF007 or NRT_EXEC_OOB), or list the kit's codes."""
+    if category is not None:
+        if code is not None:
+            raise click.UsageError("give CODE or --category, not both")
+        show_category(category, output_format)
+    elif code is not None:
+        if show_entry(code, output_format):
+            return
         page = find_page(code)
         if output_format == "json":
             echo_json(asdict(page))
@@ -27,3 +35,4 @@ def command(code: str | None, output_format: str) -> None:
     else:
         for page in all_pages():
             click.echo(f"{page.code}  {page.name:<20}  {page.summary}")
+        click.echo("\nFor compiler and runtime errors: neuron-kit explain --category all")
