@@ -14,7 +14,9 @@ from typing import Any, Literal
 FOLDER = Path(__file__).parent / "sdk_index"
 MANUAL = "https://awsdocs-neuron.readthedocs-hosted.com/en/latest/"
 
-_COMPILER_CODE = re.compile(r"NCC_[A-Z0-9]{1,6}\d{3}|(?!NKI|NRT)[A-Z]{3}\d{3}|[EIW][A-Z]{3}\d{3}|F\d{3}")
+_COMPILER_CODE = re.compile(
+    r"NCC_[A-Z0-9]{1,6}\d{3}|(?!NKI|NRT)[A-Z]{3}\d{3}|[EIW][A-Z]{3}\d{3}|F\d{3}"
+)
 _RUNTIME_STATUS = re.compile(r"(NRT_[A-Z_]*[A-Z])(?: ?\(\d+\))?|(?:NRT|STATUS)[ _=]*(\d{1,5})")
 
 
