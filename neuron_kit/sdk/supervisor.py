@@ -67,7 +67,7 @@ def kill_tree(process: subprocess.Popen[bytes]) -> None:
 
 def relay(output: IO[bytes], patience: float) -> bool:
     """Pass on what the job printed. False when there is nothing."""
-    ready = select.select([output, 0], [], [], patience)[0]
+    ready = select.select([output.fileno(), 0], [], [], patience)[0]
     if 0 in ready:
         raise SystemExit(1)
     chunk = os.read(output.fileno(), CHUNK) if ready else b""
