@@ -7,11 +7,12 @@ from pathlib import Path
 
 import click
 
-from neuron_kit.cli.options import format_option
+from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import print_reports
 from neuron_kit.errors import KitError
 from neuron_kit.feedback.control import enclosing_workspace
 from neuron_kit.feedback.snapshots import current_snapshot
+from neuron_kit.feedback.unfinished import awaiting_json, unfinished_lines
 
 
 @click.command()
@@ -19,9 +20,21 @@ from neuron_kit.feedback.snapshots import current_snapshot
 def command(output_format: str) -> None:
     """Show the current verdict on every kernel in the workspace.
 
-    Only files that changed since their last verdict are checked again.
+    Only files that changed since their last verdict are checked again. The compiler's verdict is
+    included where it is in; `compile` waits for it.
     """
     snapshot = current_snapshot(enclosing_workspace() or Path.cwd())
     if snapshot.config_error:
         raise KitError(snapshot.config_error)
-    sys.exit(print_reports(snapshot.reports, output_format))
+    base = Path.cwd()
+    if output_format == "json":
+        from neuron_kit.render.documents import reports_json
+
+        awaiting = awaiting_json(snapshot, base)
+        echo_json({**reports_json(snapshot.reports, base), "awaiting": awaiting})
+    else:
+        print_reports(snapshot.reports, output_format)
+    if output_format == "text":
+        for line in unfinished_lines(snapshot, base):
+            click.echo(line)
+    sys.exit(int(any(report.failed for report in snapshot.reports)))

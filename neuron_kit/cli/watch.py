@@ -17,11 +17,10 @@ from neuron_kit.cli.output import use_color
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.feedback.control import enclosing_workspace, stop_watcher
 from neuron_kit.feedback.snapshots import Snapshot, follow
+from neuron_kit.feedback.unfinished import awaiting_json, unfinished_lines
 from neuron_kit.paths import CONFIG_NAME
 from neuron_kit.render.documents import reports_json
 from neuron_kit.render.text import display_path, distinct_diagnostics, printable, render_reports
-
-PENDING_SHOWN = 5
 
 
 @click.command()
@@ -63,16 +62,13 @@ def _text(snapshot: Snapshot, workspace: Path, base: Path) -> str:
     parts = []
     if any(report.kernels for report in snapshot.reports) or not snapshot.pending:
         parts.append(render_reports(snapshot.reports, base, use_color()))
-    if snapshot.pending:
-        names = [printable(display_path(file, base)) for file in snapshot.pending[:PENDING_SHOWN]]
-        more = len(snapshot.pending) - len(names)
-        parts.append(f"Still checking {', '.join(names)}" + (f" and {more} more" if more else ""))
-    return "\n".join(parts)
+    return "\n".join([*parts, *unfinished_lines(snapshot, base)])
 
 
 def _json(snapshot: Snapshot, workspace: Path, base: Path) -> str:
     pending = [display_path(file, base) for file in snapshot.pending]
     document = reports_json(snapshot.reports, base)
+    document["awaiting"] = awaiting_json(snapshot, base)
     return json.dumps({**document, "pending": pending, "config_error": snapshot.config_error})
 
 

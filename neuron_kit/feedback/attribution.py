@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import PurePath
 
+from neuron_kit.feedback.notices import LATE, Notice
 from neuron_kit.feedback.sessions import Session
 from neuron_kit.feedback.situation import Situation
 
@@ -19,7 +20,13 @@ _WORD = re.compile(r"""[^\s;|&<>()"']+""")
 
 
 def begin_turn(session: Session, situation: Situation) -> None:
-    session.excused, session.caused, session.edits = [], [], {}
+    session.caused, session.edits, session.disturbed, session.analysed = [], {}, [], []
+    # A known error is out of sight while its file is compiled again, but it is not new.
+    session.excused = [
+        key
+        for key, file in session.told_errors.items()
+        if key.startswith(LATE) and situation.is_undecided(key, file)
+    ]
     session.command, session.blocks = "", 0
     before_action(session, situation)
 
@@ -27,7 +34,11 @@ def begin_turn(session: Session, situation: Situation) -> None:
 def before_action(session: Session, situation: Situation) -> None:
     """Excuse the errors that stand now and are not the agent's, whatever it edits next."""
     claim_errors(session, situation)
-    foreign = {notice.key for notice in situation.errors}.difference(session.caused)
+    foreign = {notice.key for notice in setbacks(session, situation)}.difference(session.caused)
+    session.analysed = sorted({*session.analysed, *_fully_analysed(situation)})
+    touched = {file for file in situation.awaiting if _touched(session, situation.sources(file))}
+    shared = touched - files_changed_by_agent(session, situation, touched)
+    session.disturbed = sorted(shared.union(session.disturbed))
     session.excused = sorted(foreign.union(session.excused))
     session.unsettled = sorted(
         file
@@ -37,16 +48,37 @@ def before_action(session: Session, situation: Situation) -> None:
     session.sources = situation.all_sources()
 
 
+def setbacks(session: Session, situation: Situation) -> list[Notice]:
+    """Errors, and the reasons for which files that had a verdict in this turn have lost it."""
+    unchecked = [notice for notice in situation.notices if notice.kind == "unchecked"]
+    lost = set(session.analysed).difference(_fully_analysed(situation)) if unchecked else set()
+    return situation.errors + [notice for notice in unchecked if notice.file in lost]
+
+
+def _fully_analysed(situation: Situation) -> set[str]:
+    doubted = {notice.file for notice in situation.notices if notice.kind == "unchecked"}
+    return {
+        file
+        for file, report in situation.reports.items()
+        if file not in doubted or all(kernel.status != "unchecked" for kernel in report.kernels)
+    }
+
+
+def _touched(session: Session, sources: dict[str, str | None]) -> bool:
+    return bool(session.edits) and any(os.path.realpath(path) in session.edits for path in sources)
+
+
 def claim_errors(session: Session, situation: Situation) -> None:
     """Bring `session.caused` up to date. An error that went away and came back is judged anew."""
-    errors = situation.errors
+    errors = setbacks(session, situation)
     own = files_changed_by_agent(session, situation, {notice.file for notice in errors})
     caused, excused = set(session.caused), set(session.excused)
-    session.caused = [
-        notice.key
-        for notice in errors
-        if notice.key not in excused and (notice.key in caused or notice.file in own)
-    ]
+
+    def is_own(notice: Notice) -> bool:
+        in_doubt = notice.key.startswith(LATE) and notice.file in session.disturbed
+        return notice.key in caused or (notice.file in own and not in_doubt)
+
+    session.caused = [n.key for n in errors if n.key not in excused and is_own(n)]
 
 
 def after_command(session: Session, situation: Situation) -> None:

@@ -36,9 +36,27 @@ def at_stop(session: Session, situation: Situation) -> str:
         if notice.kind == "error":
             session.excused.append(notice.key)
             session.told_errors[notice.key] = notice.file
+        elif notice.kind == "unchecked":
+            session.excused.append(notice.key)
+            session.told_others[notice.key] = notice.file
         else:
             session.asked[notice.key] = session.told_others[notice.key] = notice.file
     return messages.stop_reason(situation, owed)
+
+
+def worth_waiting_for(session: Session, situation: Situation) -> set[str]:
+    """The files of the agent's whose second opinion Stop should wait for.
+
+    None while there is something to say already: a slow host must not hold that back. The
+    exception is an error of the kit's in a file where it was overruled last time.
+    """
+    if not situation.awaiting or session.blocks >= BLOCKS_PER_TURN:
+        return set()
+    contested = situation.overruled.intersection(situation.awaiting)
+    if any(n.kind == "error" and n.file not in contested for n in _owed(session, situation)):
+        return set()
+    files = set(situation.awaiting).difference(session.disturbed)
+    return attribution.files_changed_by_agent(session, situation, files)
 
 
 def note_lapsed_errors(session: Session, situation: Situation) -> None:
@@ -51,12 +69,12 @@ def _gone(session: Session, situation: Situation) -> dict[str, str]:
     return {
         key: file
         for key, file in session.told_errors.items()
-        if key not in standing and not situation.is_undecided(file)
+        if key not in standing and not situation.is_undecided(key, file)
     }
 
 
 def _owed(session: Session, situation: Situation) -> list[Notice]:
-    """Errors that the agent caused, and kernels without inputs in files that it wrote."""
+    """Setbacks that the agent caused, and kernels without inputs in files that it wrote."""
     if not session.edits:
         return []
     attribution.claim_errors(session, situation)
@@ -68,7 +86,7 @@ def _owed(session: Session, situation: Situation) -> list[Notice]:
         for file in own
         if attribution.is_agents_edit(session, file, situation.sources(file).get(file))
     }
-    errors = [notice for notice in situation.errors if notice.key in caused]
+    errors = [notice for notice in attribution.setbacks(session, situation) if notice.key in caused]
     return errors + [notice for notice in bare if notice.file in written]
 
 
@@ -82,7 +100,7 @@ def _catch_up(session: Session, situation: Situation) -> tuple[list[Notice], lis
     session.lapsed = []
 
     def undecided(told: dict[str, str]) -> dict[str, str]:
-        return {key: file for key, file in told.items() if situation.is_undecided(file)}
+        return {key: file for key, file in told.items() if situation.is_undecided(key, file)}
 
     failing = set(errors.values())
     session.told_errors = undecided(session.told_errors) | errors

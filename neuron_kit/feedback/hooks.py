@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuron_kit.feedback import attribution, delivery, evidence
 from neuron_kit.feedback.sessions import open_session
-from neuron_kit.feedback.situation import file_digest, observe
+from neuron_kit.feedback.situation import Situation, file_digest, observe
 
 if TYPE_CHECKING:
     from neuron_kit.feedback.verdicts import Verdicts
@@ -24,6 +25,8 @@ PATIENCE = {
     **dict.fromkeys(FILE_EVENTS, 2.0),
     "Stop": 20.0,
 }
+#: Stop's wait for checks and second opinions together. Kiro ends the hook at 60 seconds.
+STOP_SECONDS = 45.0
 COMMAND_LIMIT = 4096
 PATH_LIMIT = 4096
 
@@ -53,7 +56,10 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
     if event in FILE_EVENTS:
         _record_edit(workspace, session_id, _text(fields, "file_path"))
 
-    situation = observe(verdicts, PATIENCE[event])
+    if event == "Stop":
+        situation = _observe_at_stop(verdicts, session_id)
+    else:
+        situation = observe(verdicts, PATIENCE[event])
     with open_session(workspace, session_id) as session:
         delivery.note_lapsed_errors(session, situation)
         if event in FILE_EVENTS:
@@ -72,6 +78,24 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
     if message and event == "Stop":
         message = json.dumps({"decision": "block", "reason": message})
     return message and message + "\n"
+
+
+def _observe_at_stop(verdicts: Verdicts, session_id: str) -> Situation:
+    """The session stays unlocked during each wait, so that other hooks are answered."""
+    patience = min(float(os.environ.get("NEURON_KIT_STOP_SECONDS") or STOP_SECONDS), STOP_SECONDS)
+    deadline = time.monotonic() + patience
+    with open_session(verdicts.workspace, session_id) as session:
+        edited = bool(session.edits)
+    situation = observe(verdicts, min(PATIENCE["Stop"], patience), wait_for_overdue=edited)
+    while situation.awaiting and time.monotonic() < deadline:
+        with open_session(verdicts.workspace, session_id) as session:
+            files = delivery.worth_waiting_for(session, situation)
+        if not files:
+            break
+        verdicts.await_opinion(files, deadline)
+        left = deadline - time.monotonic()
+        situation = observe(verdicts, min(PATIENCE["Stop"], left), wait_for_overdue=True)
+    return situation
 
 
 def _record_edit(workspace: Path, session_id: str, file_path: str) -> None:

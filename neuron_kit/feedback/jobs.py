@@ -1,20 +1,15 @@
-"""The checks that are due: a few at a time, newest save first, and cancelled when outdated."""
+"""The jobs that are due: a few at a time, newest save first, and cancelled when outdated."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from neuron_kit import codes
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.diagnostic import Diagnostic
-from neuron_kit.feedback.digests import ContentCache, signature
-from neuron_kit.files import digest
-from neuron_kit.report import FileReport, KernelVerdict
-
-#: More than one, so that an endless loop does not hold up the next save.
-WORKERS = 3
+from neuron_kit.feedback.digests import signature
+from neuron_kit.report import FileReport
 
 
 @dataclass
@@ -22,6 +17,10 @@ class Job:
     request: CheckRequest
     #: The digests of the files that the check is known to read, from before it starts.
     sources: dict[str, str | None]
+    #: The report to give a second opinion on.
+    basis: FileReport | None = None
+    #: Where a running job spends its time, once it has taken unusually long.
+    overdue: Diagnostic | None = field(default=None, compare=False)
     cancelled: bool = field(default=False, compare=False)
 
 
@@ -29,28 +28,43 @@ class Jobs:
     """`lock` is held by the callers of `want`, and while `finish` is called."""
 
     def __init__(
-        self, lock: threading.Condition, finish: Callable[[Job, FileReport], None]
+        self,
+        lock: threading.Condition,
+        workers: int,
+        perform: Callable[[Job], FileReport | None],
+        finish: Callable[[Job, FileReport], None],
     ) -> None:
         self._lock = lock
+        self._most_workers = workers
+        self._perform = perform
         self._finish = finish
         self._waiting: list[Job] = []
-        self._running: dict[str, Job] = {}
+        self.running: dict[str, Job] = {}
         self._workers = 0
         self._closed = False
 
     @property
     def busy(self) -> bool:
-        return bool(self._waiting or self._running)
+        return bool(self._waiting or self.running)
+
+    @property
+    def count(self) -> int:
+        return len(self._waiting) + len(self.running)
+
+    @property
+    def only_overdue(self) -> bool:
+        """Whether nothing can be expected to finish soon."""
+        stuck = not self._waiting or len(self.running) >= self._most_workers
+        return stuck and all(job.overdue for job in self.running.values())
 
     def want(self, jobs: dict[str, Job]) -> None:
         """Make these the only jobs. One that is already running carries on."""
-        for file, job in list(self._running.items()):
+        for file, job in list(self.running.items()):
             if jobs.get(file) != job:
-                self._running.pop(file).cancelled = True
-        due = [job for file, job in jobs.items() if file not in self._running]
-        self._waiting = [] if self._closed else sorted(due, key=_saved_at)
-        for _ in range(min(len(self._waiting), WORKERS - self._workers)):
-            _preload()
+                self.running.pop(file).cancelled = True
+        due = [job for file, job in jobs.items() if file not in self.running]
+        self._waiting = [] if self._closed else sorted(due, key=saved_at)
+        for _ in range(min(len(self._waiting), self._most_workers - self._workers)):
             threading.Thread(target=self._work, daemon=True).start()
             self._workers += 1
 
@@ -70,56 +84,17 @@ class Jobs:
                 self._lock.notify_all()
 
     def _run(self, job: Job) -> None:
-        self._running[job.request.file] = job
+        self.running[job.request.file] = job
         self._lock.release()
         try:
-            report = _check(job)
+            report = self._perform(job)
         finally:
             self._lock.acquire()
         if report and not job.cancelled:
-            del self._running[job.request.file]
+            del self.running[job.request.file]
             self._finish(job, report)
 
 
-def _preload() -> None:
-    """Import in one thread, so that no child is forked in the middle of another's import."""
-    from neuron_kit.check.sandbox import preload
-
-    preload()
-
-
-def _saved_at(job: Job) -> int:
-    return (signature(job.request.file) or (0,))[0]
-
-
-def _check(job: Job) -> FileReport | None:
-    from neuron_kit.check.sandbox import check_in_child
-
-    before = {path: signature(path) for path in job.sources}
-    try:
-        report = check_in_child(job.request, lambda: job.cancelled)
-    except Exception as error:
-        if job.cancelled:
-            return None
-        report = _not_analysed(job, error)
-    # A source that the check could not read has no digest in the report, and would look changed
-    # for ever. One that stood still throughout is what the check saw.
-    file = job.request.file
-    dependencies = {file: job.sources[file], **report.dependencies}
-    for path, found in job.sources.items():
-        differs = dependencies.get(path, found) != found
-        if differs and signature(path) == before[path] and ContentCache(digest).of(path) == found:
-            dependencies[path] = found
-    return replace(report, dependencies=dependencies)
-
-
-def _not_analysed(job: Job, error: Exception) -> FileReport:
-    from neuron_kit.failures import log_failure
-
-    file = job.request.file
-    log_failure(f"check {file}", job.request.folder)
-    reason = f"neuron-kit could not run the check ({error!r})"
-    verdict = KernelVerdict(file, None, None, "unchecked", job.request.default.target, (), reason)
-    advice = "`neuron-kit doctor` shows the details"
-    note = Diagnostic(codes.NOT_ANALYSED, "note", reason, file, help=advice)
-    return FileReport(file, (verdict,), (note,), job.sources)
+def saved_at(job: Job) -> int:
+    """When the newest of its sources changed, in nanoseconds since the epoch."""
+    return max((signature(path) or (0,))[0] for path in job.sources)

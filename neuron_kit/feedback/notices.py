@@ -13,7 +13,10 @@ from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.files import digest
 from neuron_kit.report import FileReport
 
-Kind = Literal["error", "no-inputs", "information"]
+Kind = Literal["error", "no-inputs", "unchecked", "environment", "overdue", "information"]
+
+#: Starts the key of a notice that only a second opinion can confirm or withdraw.
+LATE = "late-"
 
 _LINE_REFERENCE = re.compile(r"(?<=line )\d+|(?<=\.py:)\d+(:\d+)?")
 
@@ -39,16 +42,40 @@ def _notices(report: FileReport) -> Iterator[Notice]:
         identity = _identity(report.file, diagnostic)
         repeats[identity] += 1
         key = digest(f"{identity}{repeats[identity]}".encode())[:16]
-        yield Notice(key, _kind(diagnostic), report.file, diagnostic)
+        kind = _kind(diagnostic)
+        late = diagnostic.reported_by != "kit" or kind == "environment"
+        yield Notice(LATE + key if late else key, kind, report.file, diagnostic)
+    yield from _acceptance(report)
+
+
+def overdue_notice(file: str, warning: Diagnostic) -> Notice:
+    return Notice(digest(ascii((file, warning.kernel)).encode())[:16], "overdue", file, warning)
+
+
+def _acceptance(report: FileReport) -> Iterator[Notice]:
+    """A second opinion's pass is news too, once for each state of the sources."""
+    passed = [k for k in report.kernels if k.status == "passed" and len(k.checked_by) > 1]
+    if passed:
+        reviewers = " and ".join(passed[0].checked_by[1:])
+        message = f"{reviewers} accepted {', '.join(f'`{kernel.name}`' for kernel in passed)}"
+        key = digest(ascii((report.file, message, sorted(report.dependencies.items()))).encode())
+        note = Diagnostic(None, "note", message, report.file, passed[0].line)
+        yield Notice(LATE + key[:16], "information", report.file, note)
 
 
 def _kind(diagnostic: Diagnostic) -> Kind:
     if diagnostic.code == codes.NO_EXAMPLE_INPUTS:
         return "no-inputs"
-    return "error" if diagnostic.severity == "error" else "information"
+    if diagnostic.blame == "environment":
+        return "environment"
+    if diagnostic.severity == "error":
+        return "error"
+    return "unchecked" if diagnostic.code == codes.NOT_ANALYSED else "information"
 
 
 def _identity(file: str, diagnostic: Diagnostic) -> str:
+    if diagnostic.blame == "environment":  # One dead host is one piece of news, for all files.
+        return ascii([diagnostic.code, diagnostic.message.replace(diagnostic.kernel or "", "")])
     parts = [file, diagnostic.kernel, diagnostic.reported_by, diagnostic.code]
     # A kernel without inputs is the same finding, however its signature changes.
     if diagnostic.code != codes.NO_EXAMPLE_INPUTS:

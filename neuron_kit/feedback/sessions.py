@@ -37,6 +37,10 @@ class Session:
     sources: dict[str, str | None] = field(default_factory=dict)
     #: Files whose state before the agent's edits is unknown, because their check ran late.
     unsettled: list[str] = field(default_factory=list)
+    #: Files that somebody else changed after the agent did, ahead of their second opinion.
+    disturbed: list[str] = field(default_factory=list)
+    #: Files that had a verdict on every kernel at some point in this turn.
+    analysed: list[str] = field(default_factory=list)
     #: Real path -> the digest that the agent left there in this turn, None if it deleted the file.
     edits: dict[str, str | None] = field(default_factory=dict)
     #: The shell command that is running.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from neuron_kit.diagnostic import Diagnostic
-from neuron_kit.feedback.notices import Notice, notices_of
+from neuron_kit.feedback.notices import LATE, Notice, notices_of, overdue_notice
 from neuron_kit.files import digest
 from neuron_kit.paths import CONFIG_NAME
 from neuron_kit.report import FileReport
@@ -31,6 +31,12 @@ class Situation:
     config_digest: str | None
     #: None while the configuration is broken.
     assumed: str | None
+    #: Files whose report still lacks a second opinion -> which, such as "compile".
+    awaiting: dict[str, str]
+    #: Files whose errors the latest second opinion rejected, even if they were saved since.
+    overruled: frozenset[str]
+    #: What follows the kit's check, such as "a compile by neuronx-cc on trn-box".
+    reviews: tuple[str, ...]
 
     @property
     def errors(self) -> list[Notice]:
@@ -46,13 +52,16 @@ class Situation:
             sources.update(report.dependencies)
         return sources
 
-    def is_undecided(self, file: str) -> bool:
+    def is_undecided(self, key: str, file: str) -> bool:
+        """Whether it is too early to say that the notice with this key is gone."""
+        if key.startswith(LATE) and file in self.awaiting:
+            return True
         return file in self.pending or (self.assumed is None and file != self.config_file)
 
 
-def observe(verdicts: Verdicts, patience: float) -> Situation:
+def observe(verdicts: Verdicts, patience: float, wait_for_overdue: bool = False) -> Situation:
     """Wait at most `patience` seconds for checks that are due."""
-    reports = verdicts.current(time.monotonic() + patience)
+    reports = verdicts.current(time.monotonic() + patience, wait_for_overdue)
     config = verdicts.workspace / CONFIG_NAME
     config_file, assumed = str(config), None
     if verdicts.config_error is None:
@@ -64,11 +73,14 @@ def observe(verdicts: Verdicts, patience: float) -> Situation:
     return Situation(
         workspace=verdicts.workspace,
         reports=reports,
-        notices=_notices(reports),
+        notices=[*(overdue_notice(*late) for late in verdicts.overdue.items()), *_notices(reports)],
         pending=frozenset(map(str, verdicts.pending)),
         config_file=config_file,
         config_digest=file_digest(config),
         assumed=assumed,
+        awaiting=verdicts.awaiting,
+        overruled=frozenset().union(*(stage.overruled for stage in verdicts.stages)),
+        reviews=tuple(stage.reviewer.description for stage in verdicts.stages if stage.reviewer),
     )
 
 
@@ -82,10 +94,10 @@ def file_digest(path: Path) -> str | None:
 def _notices(reports: dict[str, FileReport]) -> list[Notice]:
     for file in _derived.keys() - reports.keys():
         del _derived[file]
-    notices: list[Notice] = []
+    notices: dict[str, Notice] = {}
     for file, report in reports.items():
-        if report.diagnostics:
-            if file not in _derived or _derived[file][0] is not report:
-                _derived[file] = report, notices_of(report)
-            notices += _derived[file][1]
-    return notices
+        if file not in _derived or _derived[file][0] is not report:
+            _derived[file] = report, notices_of(report)
+        for notice in _derived[file][1]:
+            notices.setdefault(notice.key, notice)
+    return list(notices.values())

@@ -32,6 +32,8 @@ class Snapshot:
     config_error: str | None
     reports: list[FileReport]
     pending: list[str]
+    #: File -> the second opinion that its report still lacks, such as "compile".
+    awaiting: dict[str, str]
 
     @classmethod
     def of(cls, verdicts: Verdicts, patience: float | None = None) -> Snapshot:
@@ -39,7 +41,11 @@ class Snapshot:
             reports = verdicts.current(None if patience is None else time.monotonic() + patience)
             in_order = [reports[file] for file in sorted(reports)]
             return cls(
-                verdicts.generation, verdicts.config_error, in_order, sorted(verdicts.pending)
+                verdicts.generation,
+                verdicts.config_error,
+                in_order,
+                sorted(verdicts.pending),
+                dict(verdicts.awaiting),
             )
 
     def encode(self) -> str:
@@ -52,7 +58,7 @@ class Snapshot:
 
 
 def current_snapshot(workspace: Path) -> Snapshot:
-    """Waits for every check."""
+    """Waits for every check, but for no second opinion."""
     if control.watcher_enabled() and (answer := protocol.ask(workspace, "verdicts")):
         return Snapshot.decode(answer)
     with _own_verdicts(workspace) as verdicts:
@@ -82,7 +88,7 @@ def follow(workspace: Path) -> Iterator[Snapshot]:
 
 def _poll(workspace: Path) -> Iterator[Snapshot]:
     seen = None
-    with _own_verdicts(workspace) as verdicts:
+    with _own_verdicts(workspace, lasting=True) as verdicts:
         while workspace.is_dir():
             snapshot = Snapshot.of(verdicts, SETTLE_SECONDS)
             if snapshot.generation != seen:
@@ -91,7 +97,7 @@ def _poll(workspace: Path) -> Iterator[Snapshot]:
             time.sleep(POLL_SECONDS)
 
 
-def _own_verdicts(workspace: Path) -> contextlib.closing[Verdicts]:
+def _own_verdicts(workspace: Path, lasting: bool = False) -> contextlib.closing[Verdicts]:
     from neuron_kit.feedback.verdicts import Verdicts
 
-    return contextlib.closing(Verdicts(workspace))
+    return contextlib.closing(Verdicts(workspace, lasting=lasting))

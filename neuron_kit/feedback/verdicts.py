@@ -6,63 +6,100 @@ import functools
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from neuron_kit.check.plan import plan_check, site_packages
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.config import Config, load_config
+from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
+from neuron_kit.feedback import checks
+from neuron_kit.feedback.compiling import compiler_for
 from neuron_kit.feedback.digests import ContentCache
 from neuron_kit.feedback.inventory import Changes, Inventory
 from neuron_kit.feedback.jobs import Job, Jobs
+from neuron_kit.feedback.opinions import SecondOpinions, holds
 from neuron_kit.feedback.store import Store
 from neuron_kit.files import digest
 from neuron_kit.paths import CONFIG_NAME
 from neuron_kit.report import FileReport
 
+#: With no more checks than this left, each one's second opinion starts as soon as it finishes.
+FEW_CHECKS = 16
+
 
 class Verdicts:
     """Checks run in the background. Threads that share this hold `lock`, which waiting releases."""
 
-    def __init__(self, workspace: Path, changes: Changes | None = None) -> None:
+    def __init__(
+        self, workspace: Path, changes: Changes | None = None, lasting: bool = False
+    ) -> None:
+        """Only a `lasting` process starts second opinions unasked. Others would cut them short."""
         self.workspace = workspace.resolve()
         self.config = Config(self.workspace)
         #: While the configuration is broken there are no verdicts: their target would be a guess.
         self.config_error: str | None = None
-        #: Up to date as of the last look at the disk.
+        #: Up to date as of the last look at the disk, with the second opinions that are in.
         self.reports: dict[str, FileReport] = {}
         #: Files whose check has not finished. They have no entry in `reports`.
         self.pending: set[str] = set()
+        #: Files whose entry in `reports` still lacks a second opinion -> what it is waiting for.
+        self.awaiting: dict[str, str] = {}
         #: Grows whenever any of the above changes.
         self.generation = 0
         self.lock = threading.Condition()
         self._inventory = Inventory(self.workspace, changes)
         self._digests = ContentCache(digest)
         self._store = Store(self.workspace)
-        self._jobs = Jobs(self.lock, self._finish)
+        self._jobs = Jobs(
+            self.lock, checks.WORKERS, lambda job: checks.check(job, self._warn), self._finish
+        )
+        #: Each stage reviews the report that the one before it gives.
+        self.stages = [
+            SecondOpinions(self.lock, find, self._reconcile, lasting)
+            for find in (functools.partial(compiler_for, self.workspace),)
+        ]
         self._settings: object = None
         self._requests: dict[str, CheckRequest] = {}
         #: Each file's last report under its present request. It may be out of date.
         self._last: dict[str, FileReport | None] = {}
 
-    def current(self, deadline: float | None = None) -> dict[str, FileReport]:
+    @property
+    def overdue(self) -> dict[str, Diagnostic]:
+        """The pending files whose check is taking unusually long, and where."""
+        return {file: job.overdue for file, job in self._jobs.running.items() if job.overdue}
+
+    def current(
+        self, deadline: float | None = None, wait_for_overdue: bool = True
+    ) -> dict[str, FileReport]:
         """Account for every finished save, waiting for checks until `deadline` (monotonic)."""
+        jobs = self._jobs
         with self.lock:
-            self.catch_up()
-            while self._jobs.busy and (deadline is None or time.monotonic() < deadline):
-                self.lock.wait_for(
-                    lambda: not self._jobs.busy,
-                    None if deadline is None else deadline - time.monotonic(),
-                )
-                self.catch_up()  # files may have been saved meanwhile
+            self._wait(lambda: not jobs.busy if wait_for_overdue else jobs.only_overdue, deadline)
             return dict(self.reports)
+
+    def await_opinion(self, files: Collection[str], deadline: float) -> None:
+        """Wait until one of `files` gets the second opinion that it lacks, or is saved again."""
+        with self.lock:
+            before = [self.awaiting.get(file) for file in files]
+            for stage in self.stages:
+                stage.asked_for.update(files)
+            self._wait(lambda: [self.awaiting.get(file) for file in files] != before, deadline)
+
+    def _wait(self, settled: Callable[[], bool], deadline: float | None) -> None:
+        self.catch_up()
+        while not settled() and (deadline is None or time.monotonic() < deadline):
+            self.lock.wait_for(settled, None if deadline is None else deadline - time.monotonic())
+            self.catch_up()  # files may have been saved meanwhile
 
     def catch_up(self) -> None:
         """Look at the disk, and start the checks that are due."""
         with self.lock:
             self._read_settings()
             self._inventory.catch_up()
+            for stage in self.stages:
+                stage.refresh()
             self._reconcile()
 
     def follow_events(self) -> None:
@@ -70,10 +107,14 @@ class Verdicts:
         with self.lock:
             changed = self._read_settings()
             if self._inventory.follow_events() or changed:
+                for stage in self.stages:
+                    stage.refresh()
                 self._reconcile()
 
     def close(self) -> None:
-        """End the checks that still run."""
+        """End the checks and second opinions that still run."""
+        for stage in self.stages:
+            stage.jobs.close()
         self._jobs.close()
 
     def _read_settings(self) -> bool:
@@ -100,14 +141,19 @@ class Verdicts:
         reports, due = {}, {}
         for file in files:
             last = self._last[file]
-            if last and _holds(last, on_disk):
+            if last and holds(last, on_disk):
                 reports[file] = last
             else:
                 known = (file, *(last.dependencies if last else ()))
                 due[file] = Job(self._requests[file], {path: on_disk(path) for path in known})
+        if due:
+            checks.preload()
         self._jobs.want(due)
-        if reports != self.reports or set(due) != self.pending:
-            self.reports, self.pending = reports, set(due)
+        awaiting: dict[str, str] = {}
+        for stage in self.stages:
+            reports = stage.review(reports, self._requests, on_disk, awaiting)
+        if (reports, set(due), awaiting) != (self.reports, self.pending, self.awaiting):
+            self.reports, self.pending, self.awaiting = reports, set(due), awaiting
             self._announce()
 
     def _kernel_files(self) -> list[str]:
@@ -128,18 +174,22 @@ class Verdicts:
         self._last[job.request.file] = report
         if all(kernel.checked_by for kernel in report.kernels):  # else the check itself failed
             self._store.save(job.request, report)
-        if self._jobs.busy and _holds(report, self._digests.of):
+        reviewed = any(stage.reviewer for stage in self.stages)
+        few = reviewed and self._jobs.count <= FEW_CHECKS
+        if self._jobs.busy and not few and holds(report, self._digests.of):
             # Reconciling after each of many checks would take quadratic time.
-            self.reports[job.request.file] = report
-            self.pending.discard(job.request.file)
+            if not reviewed:  # else it stays pending, since a known opinion may overrule it
+                self.reports[job.request.file] = report
+                self.pending.discard(job.request.file)
             self._announce()
         else:
             self._reconcile()
 
+    def _warn(self, job: Job, warning: Diagnostic) -> None:
+        with self.lock:
+            job.overdue = warning
+            self._announce()
+
     def _announce(self) -> None:
         self.generation += 1
         self.lock.notify_all()
-
-
-def _holds(report: FileReport, on_disk: Callable[[str], str | None]) -> bool:
-    return all(on_disk(path) == found for path, found in report.dependencies.items())

@@ -63,7 +63,7 @@ class Watcher:
         self._installation = _installation()
         self._idle_seconds = float(os.environ.get("NEURON_KIT_IDLE_SECONDS") or IDLE_SECONDS)
         self._changes = open_changes(workspace)
-        self.verdicts = Verdicts(workspace, self._changes)
+        self.verdicts = Verdicts(workspace, self._changes, lasting=True)
         self.server = Server(self.verdicts, self._changes)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self.server.stop.ring())
@@ -80,7 +80,7 @@ class Watcher:
             if ready:
                 with contextlib.suppress(ConnectionError):
                     self.server.serve(listener.accept()[0])
-            elif not self.server.busy:
+            elif not (self.server.busy or any(s.jobs.busy for s in self.verdicts.stages)):
                 return
 
     def _follow_events(self) -> None:
