@@ -48,6 +48,10 @@ class FileReport:
     def failed(self) -> bool:
         return any(kernel.status == "failed" for kernel in self.kernels)
 
+    @property
+    def blames_environment(self) -> bool:
+        return any(found.blame == "environment" for found in self.diagnostics)
+
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> FileReport:
         """The inverse of `dataclasses.asdict`."""

@@ -52,7 +52,7 @@ class _Opinion:
     basis: FileReport
     #: None until it is in.
     report: FileReport | None = None
-    #: Monotonic. Set where the environment kept the reviewer from answering.
+    #: Monotonic. When to ask the reviewer, although there is a report.
     retry_at: float | None = None
     faults: int = 0
 
@@ -124,12 +124,13 @@ class SecondOpinions:
             or (opinion.report and not holds(opinion.report, on_disk))
         ):
             opinion = _Opinion(request, basis)
-        elif opinion.retry_at is None:
+        elif not (opinion.report and opinion.report.blames_environment):
             return opinion
         # After a fault, the user may have cured it and got the answer by a command.
         stored = reviewer.recall(request, basis)
-        if stored and holds(stored, on_disk) and not (opinion.report and _is_faulty(stored)):
+        if stored and holds(stored, on_disk) and not stored.blames_environment:
             self._settle(opinion, stored)
+            opinion.retry_at = 0.0  # It stands, but the reviewer may have been upgraded since.
         return opinion
 
     def _leaving_room(self, due: dict[str, Job]) -> dict[str, Job]:
@@ -164,14 +165,18 @@ class SecondOpinions:
         return replace(basis, diagnostics=(*basis.diagnostics, fault))
 
     def _finish(self, job: Job, report: FileReport) -> None:
-        self._settle(self._opinions[job.request.file], report)
+        opinion = self._opinions[job.request.file]
+        if opinion.report and not opinion.report.blames_environment and report.blames_environment:
+            opinion.retry_at = None  # A host that is down takes back nothing that it said.
+        else:
+            self._settle(opinion, report)
         self._changed()
 
     def _settle(self, opinion: _Opinion, report: FileReport) -> None:
         basis = opinion.basis
         # The basis's digests come last: only they are known to match the disk while it stands.
         opinion.report = replace(report, dependencies={**report.dependencies, **basis.dependencies})
-        faulty = _is_faulty(report)
+        faulty = report.blames_environment
         wait = RETRY_SECONDS * 2 ** min(opinion.faults, 6)
         opinion.retry_at = time.monotonic() + wait if faulty else None
         opinion.faults += faulty
@@ -179,10 +184,6 @@ class SecondOpinions:
             self.overruled.add(basis.file)
         elif not faulty:
             self.overruled.discard(basis.file)
-
-
-def _is_faulty(report: FileReport) -> bool:
-    return any(found.blame == "environment" for found in report.diagnostics)
 
 
 def holds(report: FileReport, on_disk: OnDisk) -> bool:

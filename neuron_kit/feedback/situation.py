@@ -54,7 +54,10 @@ class Situation:
 
     def is_undecided(self, key: str, file: str) -> bool:
         """Whether it is too early to say that the notice with this key is gone."""
-        if key.startswith(LATE) and file in self.awaiting:
+        unheard = file in self.awaiting or (
+            file in self.reports and self.reports[file].blames_environment
+        )
+        if key.startswith(LATE) and unheard:
             return True
         return file in self.pending or (self.assumed is None and file != self.config_file)
 
