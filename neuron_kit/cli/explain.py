@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import asdict
 
 import click
@@ -14,9 +15,16 @@ from neuron_kit.knowledge.pages import all_pages, find_page
 @click.command()
 @click.argument("code", required=False)
 @click.option("--category", metavar="NAME", help="List the SDK's errors of one category, or all.")
+@click.option("--log", metavar="FILE", help="Find the errors in a log; `-` reads standard input.")
 @format_option()
-def command(code: str | None, category: str | None, output_format: str) -> None:
+def command(code: str | None, category: str | None, log: str | None, output_format: str) -> None:
     """Explain CODE (such as NKI201, NCC_EVRF007 or NRT_EXEC_OOB), or list the kit's codes."""
+    if log is not None:
+        if code is not None or category is not None:
+            raise click.UsageError("give --log without CODE or --category")
+        from neuron_kit.cli.explain_log import explain_log
+
+        sys.exit(explain_log(log, output_format))
     if category is not None:
         if code is not None:
             raise click.UsageError("give CODE or --category, not both")

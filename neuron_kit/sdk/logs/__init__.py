@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from neuron_kit.diagnostic import Blame, Diagnostic, Note
-from neuron_kit.knowledge.sdk_codes import lookup
+from neuron_kit.knowledge.sdk_codes import lookup, lookup_message
 from neuron_kit.sdk.logs.environment import cure_for
 from neuron_kit.sdk.logs.findings import (
     MOST_DETAILS,
@@ -25,7 +25,7 @@ from neuron_kit.sdk.logs.scanner import OLD_CODE, TRIGGERS, Scanner
 
 TAIL_LINES = 15
 _ABOUT_A_KERNEL = re.compile(
-    r"BIR verification|out.of.bound|partition|\b(?:sbuf|psum|nki|nisa|nl)\b|dma_|matmul|tensor_",
+    r"BIR verification|out.of.bound|partition|\b(?:sbuf|psum|nki|nisa|nl)\b|dma_|matmul|\btensor_",
     re.IGNORECASE,
 )
 
@@ -37,14 +37,12 @@ def parse_log(
 
     `user_file` maps a logged path to the local one, or to None if it is not the user's. With
     `failed` there is always an error, if only the log's tail. None stands for an unknown exit
-    status: the run is then taken to have failed unless the compiler says that it passed.
+    status: the run is then taken to have failed unless it ends with the compiler's pass.
     """
     merger = Merger(user_file or unless_library)
     scanner = Scanner(merger.add)
     last_blocks: deque[str] = deque(maxlen=2)
-    passed = False
     for block in blocks(lines):
-        passed = passed or "Compiler status PASS" in block
         if block.strip():
             last_blocks.append(block)
         if scanner.idle and not _may_matter(block):
@@ -58,6 +56,7 @@ def parse_log(
     findings = merger.ranked()
     found = [_diagnostic(finding) for finding in findings]
     tail = _tail(last_blocks)
+    passed = any("Compiler status PASS" in note.message for note in tail)
     if findings and findings[0].rank < Rank.WARNING:
         if findings[0].rank >= Rank.MENTION:
             found[0] = replace(found[0], notes=(*found[0].notes, *tail))
@@ -111,6 +110,8 @@ def _judge(finding: Finding) -> tuple[Blame, str | None]:
     if cure := cure_for(text):
         return "environment", f"{cure}; the kernel needs no change for this"
     known = lookup(finding.code) if finding.code else None
+    if not known or known.blame == "unknown":
+        known = lookup_message(text) or known
     if known and known.blame != "unknown":
         return known.blame, known.fix
     outside = re.match(r"(?:Import|OS|FileNotFound|Connection\w*|Timeout)Error|Keyb", text)

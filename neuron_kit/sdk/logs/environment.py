@@ -20,25 +20,28 @@ _CURES = {
         "install the missing package in the environment that runs the kernel"
     ),
     r"Cores?(?:\(s\))? not available|NRT_EXEC_NC_BUSY|NERR_RESOURCE_NC|insuffici?ent NCs"
-    r"|(?:Device or resource|cores?(?: is| are)?) busy": (
+    r"|(?:Device or resource|cores?(?: is| are)?) busy|cores are not contiguous": (
         "another process holds the NeuronCores: find it with `neuron-ls`, or choose free cores "
         "with NEURON_RT_VISIBLE_CORES"
     ),
     r"Neuron Driver|neuron(?:x)?-dkms|No neuron devices?|Could not open the nd|/dev/neuron"
-    r"|Cannot find Neuron devices|runtime (?:could not|cannot) be initialized|\bnrt_init\b": (
+    r"|Cannot find Neuron devices|runtime (?:could not|cannot) be initialized|\bnrt_init\b"
+    r"|HAL init failed|HW ERROR|NRT_(?:EXEC_)?HW_ERR": (
         "the runtime cannot start: check with `neuron-ls` that the driver is loaded and the "
         "device is visible and free"
     ),
-    r"NEFF arch|NEFF version|NRT_UNSUPPORTED_NEFF_VERSION|Unsupported NEFF": (
+    r"NEFF arch|NEFF version mismatch|NRT_UNSUPPORTED_NEFF_VERSION|Unsupported NEFF"
+    r"|incompatible model|Unsupported hardware operator": (
         "the NEFF was built for another chip or a newer runtime: compile for this instance, or "
         "update the runtime"
     ),
     r"No space left on device|Disk quota exceeded|Read-only file system|Permission denied"
     r"|Too many open files": "free some space, or correct the permissions or limits",
-    r"forcibly killed|^Killed$|\d+ Killed\b|std::bad_alloc|Cannot allocate memory|^MemoryError": (
+    r"forcibly killed|^Killed$|\d Killed\b|std::bad_alloc|Cannot allocate memory|^MemoryError"
+    r"|neuronx?-cc failed with (?:exit code )?(?:-9|137)\b": (
         "the process was killed or ran out of host memory: use a larger machine, or add swap"
     ),
-    r"Got a cached failed neff": (
+    r"Got a cached failed neff|compilation error for this graph in the previous run": (
         "an earlier failure was cached: add `--retry_failed_compilation` to NEURON_CC_FLAGS"
     ),
 }

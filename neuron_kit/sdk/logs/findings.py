@@ -17,8 +17,10 @@ MOST_DETAILS = 6
 MOST_FRAMES = 200
 
 _BOILERPLATE = re.compile(
-    r"(?:- )?Please open a support ticket.*|You may also be able to obtain more information.*"
+    r"(?:- )?Please open a support.*|You may also be able to obtain more information.*"
     r"|Unhandled exception with message: ?|=== | ===| note:$|\[(?:INTERNAL_)?ERROR\] ?"
+    # Without its line breaks, a message runs on into the quoted source and its caret.
+    r"| (?:\w+ = [\w.]+\(|(?:assert|raise|def|return) |nisa\.\w+\().{0,300}\^$"
 )
 _LIBRARY = re.compile(
     r"(?:^|/)(?:site|dist)-packages/|/lib(?:64)?/python\d[\d.]*/|^<|^/opt/aws/|/bin/[^/.]+$"

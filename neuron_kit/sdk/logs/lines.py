@@ -19,9 +19,10 @@ _DATE = r"(?:\d{4}[-/]\w{2,3}[-/]\d\d|\d\d/\d\d/\d{4}|\d\d-\d\d|[A-Z][a-z]{2}\ +
 _LEVEL = r"(?:TRACE|DEBUG|INFO|USER|WARN|WARNING|ERROR|CRITICAL|FATAL)"
 _PREFIX = re.compile(
     rf"""\s*(?:
-        \[?(?:{_DATE}[ T])?{_TIME}\]?:?(?:\s+\d+(?::\d+)?(?=\s))?   # time, process and thread
+        \.*\[?(?:{_DATE}[ T])?{_TIME}\]?:?(?:\s+\d+(?::\d+)?(?=\s))?   # time, process and thread
       | \[?(?P<level>{_LEVEL})\]?(?::[\w.]+:|:|\s+\d+(?=\s+\[)|(?=\s))
       | (?P<letter>[IWEF])(?:\d{{4}}\ {_TIME}\s+\d+)?\ [\w./-]+:\d+\]   # glog
+      | Failed\ compilation\ with\ \[[^\]]*\]:(?=\ *\S)
       | \[?[\w./-]+\.(?:py|cc|cpp):\d+\]
       | \[(?:rank|default)?\ ?\d+(?:,\d+)?\](?:<std\w+>)?:              # torchrun, mpirun
       | \([\w-]+(?:\ \w+)?\ pid=\d+[^)]{{0,40}}\)                       # vLLM, Ray

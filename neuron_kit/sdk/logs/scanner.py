@@ -40,15 +40,19 @@ _EXCEPTION = re.compile(
     r"(?:\[WITH __notes__\])?(?::\s*(?P<text>.*)|$)"
 )
 _ANY_EXCEPTION = re.compile(r"(?:\w+\.)*(?P<type>[A-Z]\w*[a-z]\w*): (?P<text>.*)")
+_QUOTED_EXCEPTION = re.compile(r"\b[A-Z]\w{1,40}Error(?:\[WITH __notes__\])?: ")
 _DISPATCH = re.compile(r"\[NkiDispatch\].*?: (?=\w+(?:Error|Exception)\b)")
-_RUNTIME = re.compile(r"(?:NRT|TDRV|NMGR|NEFF|ENC|HAL|KMGR|NDL|NDS|CCOM):(?P<function>\w+)\s+(.*)")
-_STATUS = re.compile(r"\bNRT_(?!SUCCESS|VERSION|LOG)[A-Z]{2}[A-Z_]+\b(?![=.])")
+#: Processes that share a terminal write into each other's lines, so the last header counts.
+_RUNTIME = re.compile(r"(?:.*\bERROR +|(?=NRT|TDRV|NMGR|NEFF|ENC))[A-Z]{3,6}:([a-z]\w+)\s+(.*)")
+_STATUS = re.compile(
+    r"\bNRT_(?!SUCCESS|VERSION|LOG|STATE_|FRAMEWORK|TENSOR_)[A-Z]{2}[A-Z_]+\b(?![=.])"
+)
 _RUNTIME_CALL = re.compile(r"\bnrt_\w+.{0,20}status[=:]|NRT Error|Failure: NRT_|\(NRT_|: NRT_")
 _VERIFIER_FIELD = re.compile(r"(Reason|Instruction|Opcode|Access Pattern|Memory Location): ?(.*)")
 _ECHO = re.compile(
     r"failed to (?:compile|specialize) NKI kernel|Generated MLIR failed verification"
     r"|[Cc]ompilation failed|Failed compilation|neuronx?-cc'? (?:failed|crashed)"
-    r"|non-zero exit status"
+    r"|[Nn]on-zero exit status|Compiler status:? (?:ERROR|FAIL)"
     r"|Backend exited with code|exit ?code[ =:]|An Internal Compiler Error|RunNeuronCCImpl"
     r"|^ChildFailedError|^BrokenProcessPool|body function failed|[Nn]on-signal exit"
 )
@@ -56,9 +60,10 @@ _CRASH = re.compile(
     r"Segmentation fault|Aborted \(core dumped\)|Fatal Python error|Illegal instruction \(|"
     r"Bus error|LLVM ERROR|Assertion [`'].*failed|what\(\): "
 )
+_CHAINED = ("During handling of", "The above exception")
 _NOISE = re.compile(
     r"\W*$|Error (?:class|location)|Command line|Internal details|Version information"
-    r"|Please |Artifacts stored|Diagnostic information|Traceback|USER "
+    r"|[\w -]+ version |\w+ not available$|StackTrace|Please |Artifacts stored|Diagnostic information|Traceback|USER "
 )
 
 
@@ -88,8 +93,8 @@ class Scanner:
             or self._read_front_end(bare)
             or self._read_code(bare, level)
             or self._read_verifier(bare)
-            or self._read_traceback(text)
-            or self._read_other(bare, level)
+            or (level != "quiet" and self._read_traceback(text))
+            or self._read_other(bare, level, indented=text[:1].isspace())
         ):
             self._reach = REACH
         elif self._reach:
@@ -150,7 +155,6 @@ class Scanner:
         if not found:
             return False
         if found["kind"] != "note":
-            # Without its line breaks, a message runs on into the quoted source and its caret.
             finding = Finding(Rank.CAUSE, "nki", tidy(found["text"]))
             if found["kind"] == "warning":
                 finding.rank, finding.severity = Rank.WARNING, "warning"
@@ -199,8 +203,8 @@ class Scanner:
         return True
 
     def _read_verifier(self, text: str) -> bool:
-        if "BIR verification failed" in text:
-            self._start(Finding(Rank.CAUSE, "neuronx-cc", "BIR verification failed"))
+        if heading := re.search(r"BIR (?:verification failed|error)", text):
+            self._start(Finding(Rank.CAUSE, "neuronx-cc", heading[0]))
             return True
         field = _VERIFIER_FIELD.match(text)
         if not field or not self._open or self._open.tool != "neuronx-cc":
@@ -229,28 +233,35 @@ class Scanner:
             self._continues = False
             # A traceback whose line breaks were lost ends in its last frame's statement.
             last = re.search(r" (\w+(?:Error|Exception): .*)", bare[frame.end() :])
-            return not last or self._read_traceback(last[1])
+            return not last or self._read_exception(last[1])
+        return self._read_exception(text)
+
+    def _read_exception(self, text: str) -> bool:
+        bare = text.strip()
         if dispatch := _DISPATCH.search(bare):
             bare = bare[dispatch.end() :]
         raised = _EXCEPTION.match(bare)
+        if not raised and not self._stack and (within := _QUOTED_EXCEPTION.search(bare)):
+            raised = _EXCEPTION.match(bare, within.start())
         if not raised and self._stack and text == bare:
             raised = _ANY_EXCEPTION.match(bare)
         if not raised or (raised["type"] == "Error" and not self._stack):
             return False
         message = tidy(f"{raised['type']}: {raised['text'] or ''}")
         finding = Finding(Rank.EXCEPTION, "python", message)
-        if _ECHO.search(message) and not cure_for(message):
-            finding.rank = Rank.ECHO
-        else:
+        # The stack of a failed compile leads to the kernel's launch, not into the kernel.
+        if not _ECHO.search(message):
             finding.frames = list(reversed(self._stack))
+        elif not cure_for(message):
+            finding.rank = Rank.ECHO
         self._stack.clear()
         self._start(finding, continues=True)
         return True
 
-    def _read_other(self, text: str, level: str) -> bool:
+    def _read_other(self, text: str, level: str, indented: bool) -> bool:
         if level == "quiet" or "Warning:" in text or _NOISE.match(text):
             return False
-        if self._stack and not level:
+        if self._stack and indented:
             return False
         if cure_for(text) and (level or any(word in text.lower() for word in TRIGGERS)):
             finding = Finding(Rank.CAUSE, "system", tidy(text))
@@ -258,8 +269,14 @@ class Scanner:
             rank = Rank.EXCEPTION if re.search("what|Assert|LLVM", text) else Rank.DEATH
             finding = Finding(rank, "system", tidy(text.split("what():")[-1]))
         elif text.startswith("Error message:"):
-            finding = Finding(Rank.CAUSE, "neuronx-cc", tidy(text.partition(":")[2]))
-        elif self._stack:
+            message = tidy(text.partition(":")[2])
+            if not message:
+                return False
+            finding = Finding(
+                Rank.ECHO if _ECHO.search(text) else Rank.CAUSE, "neuronx-cc", message
+            )
+        elif self._stack or (self._open and self._open.rank < Rank.MENTION):
+            # A logger marks every line of a long message as an error.
             return False
         elif level or re.match(r"(?i)(?:[\w.-]+: )?(?:fatal )?error: ", text):
             finding = Finding(Rank.ECHO if _ECHO.search(text) else Rank.MENTION, "log", tidy(text))
@@ -271,12 +288,18 @@ class Scanner:
     def _read_continuation(self, text: str, level: str) -> None:
         if not self._open or not self._continues:
             return
-        if level == "quiet" or (not text and self._open.message) or text.startswith("During hand"):
+        if level == "quiet" or (not text and self._open.message) or text.startswith(_CHAINED):
             self._continues = False
-        elif not self._open.message:
-            self._open.message = tidy(text)
+        elif not self._open.message or (self._open.code and _is_wrapped(self._open, text)):
+            self._open.message = tidy(f"{self._open.message} {text}")
+            self._continues = "Please open" not in text
         elif not _NOISE.match(text):
             self._open.add_detail(text)
+
+
+def _is_wrapped(finding: Finding, following: str) -> bool:
+    unfinished = not finding.details and not finding.message.endswith((".", "!"))
+    return unfinished and bool(re.match(r"[a-z<(]", following))
 
 
 def _place(finding: Finding, source: re.Match[str]) -> None:
