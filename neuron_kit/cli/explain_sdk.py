@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import asdict
 
 import click
@@ -25,8 +26,11 @@ BASIS = {
 
 def show_entry(asked: str, output_format: str) -> bool:
     """False if `asked` is neither a code of the SDK nor one of its messages."""
-    entry = lookup(asked) or lookup_message(asked)
+    quoted = re.search(r"\bN(?:CC|RT)_\w+|\[[A-Z]{1,4}\d{3}\]", asked, re.IGNORECASE)
+    entry = lookup(asked) or (lookup(quoted[0]) if quoted else None) or lookup_message(asked)
     if entry is None:
+        if quoted and quoted[0].upper().startswith("NCC_"):
+            raise KitError(f"`{quoted[0]}` is not a whole code: they look like NCC_EVRF007")
         return False
     if output_format == "json":
         echo_json(asdict(entry))

@@ -100,6 +100,12 @@ def test_explain_tells_the_agent_when_the_kernel_is_not_at_fault(kit):
     assert "leave the kernel as it is" in shown and "AWS has no page" in shown
 
 
+def test_explain_finds_the_code_in_a_pasted_line_and_refuses_half_of_one(kit):
+    assert kit("explain", "[ERROR] [NCC_EVRF029] Operation sort").stdout.startswith("# NCC_EVRF029")
+    cut = kit("explain", "NCC_EVRF07")
+    assert cut.returncode == 2 and "not a whole code" in cut.stderr
+
+
 def test_explain_lists_a_category_and_names_the_others_for_a_wrong_one(kit):
     listed = json.loads(kit("explain", "--category", "lnc", "--format", "json").stdout)["codes"]
     assert {entry["code"] for entry in listed} == {"NCC_EARG001", "NCC_ENKI003", "NCC_EVRF066"}

@@ -9,12 +9,12 @@ OOM XSP:
   meaning: Its family concerns device memory.
   cause: Usually tensors that together exceed HBM.
   fix: Compile smaller shapes, or shard the model over more cores.
-BVF XTP LUR:
+XTP LUR:
   category: size
   meaning: Its family concerns the size of the generated program.
   cause: Usually too much unrolled work in one graph.
   fix: Compile smaller shapes, use larger tiles, or split the model.
-BIR XCG:
+BIR BVF XCG:
   category: instructions
   meaning: Its family checks single instructions against the hardware.
   cause: Usually an operand's memory, dtype, partition range or access pattern, even when labelled internal.

@@ -2,6 +2,10 @@
 defaults: {basis: reported}
 categories:
   on-chip-memory:
+    NCC_IBIR092:
+      meaning: An on-chip tile lives across the boundary of a device loop.
+      cause: One PSUM tile is used in two loops that run on the device, as reported on trn1.
+      fix: Give each loop its own accumulator.
     NCC_IBIR229:
       meaning: A tensor does not fit in an SBUF partition.
       cause: A tile's free axes hold too many bytes. Older compilers also tiled some graphs too coarsely.
@@ -11,6 +15,14 @@ categories:
       cause: Too much data is live at once. It has been seen with large spatial sizes in video models.
       fix: Use smaller tiles, or compile the model for a smaller piece of its input.
   access-patterns:
+    NCC_IBIR243:
+      meaning: An access pattern reaches outside its tensor.
+      cause: An offset or stride is too large. In models it has come from stacking strided slices for position embeddings.
+      fix: Check the view against the tensor's size. Compute constant tables on the host and pass them in.
+    NCC_IBIR098:
+      meaning: The hardware cannot generate this DMA's descriptors.
+      cause: Hardware descriptor generation was forced for a strided pattern.
+      fix: Leave `dge_mode` unset, or simplify the pattern.
     NCC_IBIR030:
       meaning: A run-time offset is used where none is allowed.
       cause: A `scalar_offset` is applied outside an access pattern.
@@ -28,6 +40,14 @@ categories:
       cause: The graph slices with a stride that the compiler cannot lay out.
       fix: Replace the strided slice with a reshape and a contiguous one, or do it on the CPU.
   instructions:
+    NCC_IBVF027:
+      meaning: An instruction reads two tensors from PSUM.
+      cause: Two matmul results are combined directly.
+      fix: Move one to SBUF with `nisa.tensor_copy` first.
+    NCC_IBIR058:
+      meaning: The target does not have this matmul tile size.
+      cause: A 32 x 32 tile of the Tensor Engine was used on trn1.
+      fix: Pad the stationary operand to at least 64 columns.
     NCC_IBIR322:
       meaning: A matmul's mode does not suit its operands. The compiler says only "Unspecified".
       cause: The `double_row` mode was given inputs that are not FP8.
@@ -57,23 +77,47 @@ categories:
       meaning: A tensor marked as mutable is never written.
       cause: With these arguments, no path through the kernel stores to it.
       fix: Write it, or stop passing and returning it as an output.
+  lnc:
+    NCC_IXGM002:
+      meaning: The two cores of an LNC 2 program have different control flow.
+      cause: A kernel with a device loop was launched on one core of an LNC 2 graph, or only one core takes the loop.
+      fix: Launch it with the graph's LNC, and give both cores the same device loops.
+  operators:
+    NCC_EVRF029:
+      meaning: The target cannot sort.
+      cause: The graph has a sort. Under XLA, `torch.topk` and `torch.histc` can turn into one, often in an MoE router.
+      fix: Use an NKI top-k kernel or, for small k, repeat argmax and mask. Otherwise sort on the CPU.
   shapes:
     NCC_ESMP002:
       meaning: An index into a constant tensor is out of range.
       cause: It is not below the length of the axis that it indexes.
       fix: Correct the index, or enlarge the constant.
   size:
+    NCC_IXTP002:
+      meaning: The instruction count is over the compiler's threshold.
+      cause: A large model was compiled as one graph.
+      fix: Compile it block by block, or for smaller shapes.
     LUR015:
       meaning: Unrolling produced too many instructions.
       cause: The graph is very large, or an operation was split into tiny pieces.
       fix: Compile smaller shapes, shard the model, or use larger tiles.
   setup:
+    F137:
+      meaning: The compiler was killed.
+      cause: The host ran out of memory.
+      fix: Run fewer compiles at once, use a host with more memory, or pass `--optlevel 1`.
+      blame: environment
     NCC_IDRV077:
       meaning: The folder for the compiler's artifacts is not empty.
       cause: NKI_ARTIFACTS_DIR still holds an earlier compile.
       fix: Point it at a new folder for each compile.
       blame: environment
   internal:
+    NCC_IXRO002:
+      meaning: The compiler lost track of an SBUF location.
+      cause: Reported as a regression in neuronx-cc 2.25, on a KV cache's scatter.
+      fix: Try another compiler release.
+      blame: unknown
     NCC_INLA001:
       meaning: The back end stopped on an exception. Its text matters more than this code.
       cause: Usually the kernel's mistake, although labelled internal. "Allocated memory out of bound" is an SBUF or PSUM overflow, sized as partitions x bytes. A run-time index into SBUF is another cause.
