@@ -40,8 +40,8 @@ def compile_file(
 ) -> FileReport:
     """Raises `Cancelled`, also when `report` is out of date, and `Unreachable`.
 
-    The guard is lifted while the compiler runs a kernel's body, so one in which the check refused
-    a side effect is compiled only if the user `asked`: saving a file is no consent.
+    The compiler runs a kernel's body without the check's guard and caps, so a kernel that ran into
+    those is compiled only if the user `asked`: saving a file is no consent.
     """
     opinions = {}
     for kernel in compilable(report, asked):
@@ -74,9 +74,13 @@ def compilable(report: FileReport, asked: bool = False) -> list[KernelVerdict]:
     hopeless = {
         found.kernel
         for found in report.diagnostics
-        if found.code in _NOTHING_TO_COMPILE or (REFUSAL in found.message and not asked)
+        if found.code in _NOTHING_TO_COMPILE or (_was_restrained(found) and not asked)
     }
     return [kernel for kernel in report.kernels if kernel.line and kernel.name not in hopeless]
+
+
+def _was_restrained(found: Diagnostic) -> bool:
+    return found.code == codes.LIMIT_EXCEEDED or REFUSAL in found.message
 
 
 @remembered

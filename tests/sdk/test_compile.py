@@ -235,3 +235,19 @@ def test_over_ssh_a_packages_error_maps_back_to_the_local_file(sshd, compiled, w
     assert (code, found[0]["code"]) == (1, "NCC_IBIR158")
     assert (found[0]["file"], found[0]["line"]) == (f"{package}/k.py", 11)
     assert sshd.logins() == 1
+
+
+def test_a_plain_function_compiles_with_each_case_of_its_builder(compiled, write, tmp_path):
+    file = write()
+    file.write_text(file.read_text().replace("@nki.jit\n", "").replace("# inputs", "# was"))
+    (tmp_path / "cases.py").write_text(
+        "import numpy as np\n"
+        "def both():\n"
+        "    return [{'x': np.ones((128, 512), kind)} for kind in ('float16', 'float32')]\n"
+    )
+    (tmp_path / "neuron-kit.yaml").write_text(
+        "version: 1\nkernels:\n  k.py:copy:\n    builder: cases:both\n"
+    )
+    first = Path(compiled()[1]["neff"])
+    assert "float16" in first.read_text()
+    assert "float32" in (first.parents[1] / "case-2/kernel.neff").read_text()

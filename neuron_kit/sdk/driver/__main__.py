@@ -121,7 +121,10 @@ class Driver:
 
 def _print_exception(error: BaseException) -> None:
     sys.stdout.flush()
-    traceback.print_exception(error)
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames or error.__traceback__)
     # NKI's parser puts its source lines in the notes, which Python 3.10 does not print.
     if sys.version_info < (3, 11):
         print(*getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
