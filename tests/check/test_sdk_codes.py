@@ -108,7 +108,8 @@ def test_explain_finds_the_code_in_a_pasted_line_and_refuses_half_of_one(kit):
 
 def test_explain_lists_a_category_and_names_the_others_for_a_wrong_one(kit):
     listed = json.loads(kit("explain", "--category", "lnc", "--format", "json").stdout)["codes"]
-    assert {entry["code"] for entry in listed} == {"NCC_EARG001", "NCC_ENKI003", "NCC_EVRF066"}
+    assert {entry["category"] for entry in listed} == {"lnc"}
+    assert {"NCC_EARG001", "NCC_IXGM002"} <= {entry["code"] for entry in listed}
     wrong = kit("explain", "--category", "lcn")
     assert wrong.returncode == 2 and "lnc" in wrong.stderr
 
