@@ -90,7 +90,7 @@ def _diagnostic(finding: Finding) -> Diagnostic:
     return Diagnostic(
         finding.code,
         finding.severity,
-        finding.message or f"the log gives {finding.code} without a message",
+        finding.message or "the log gives no message",
         file,
         line,
         column,

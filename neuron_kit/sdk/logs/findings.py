@@ -18,13 +18,14 @@ MOST_FRAMES = 200
 
 _BOILERPLATE = re.compile(
     r"(?:- )?Please open a support.*|You may also be able to obtain more information.*"
+    r"|__notes__ \(len=\d+\):.*|For simplicity, NKI has removed.*"
     r"|Unhandled exception with message: ?|=== | ===| note:$|\[(?:INTERNAL_)?ERROR\] ?"
     # Without its line breaks, a message runs on into the quoted source and its caret.
     r"| (?:\w+ = [\w.]+\(|(?:assert|raise|def|return) |nisa\.\w+\().{0,300}\^$"
 )
 _LIBRARY = re.compile(
     r"(?:^|/)(?:site|dist)-packages/|/lib(?:64)?/python\d[\d.]*/|^<|^/opt/aws/|/bin/[^/.]+$"
-    r"|^(?:neuronx?cc|nki|torch\w*|libneuronxla|jax)/|/neuronx?cc/|\.(?:pyx|cc|cpp|h|mlir)$"
+    r"|^(?:neuronx?cc|nki|torch\w*|libneuronxla|jax)/|/(?:neuronx?cc|torch_neuronx)/|\.(?:pyx|cc|cpp|h|mlir)$"
     r"|/nki/(?:isa|language|compiler|framework|_backends)/|/neuron_kit/|(?:^|/)penguin\.py$"
 )
 

@@ -63,7 +63,8 @@ _CRASH = re.compile(
 _CHAINED = ("During handling of", "The above exception")
 _NOISE = re.compile(
     r"\W*$|Error (?:class|location)|Command line|Internal details|Version information"
-    r"|[\w -]+ version |\w+ not available$|StackTrace|Please |Artifacts stored|Diagnostic information|Traceback|USER "
+    r"|[\w -]+ version |\w+ not available$|StackTrace"
+    r"|Please |Artifacts stored|Diagnostic information|Traceback|USER "
 )
 
 
