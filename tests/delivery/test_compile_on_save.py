@@ -186,6 +186,7 @@ def test_stop_reports_a_deleted_helper_with_an_sdk_too(local, compiled):
 
 def test_a_helper_that_a_person_changed_later_is_not_the_agents_to_compile(local, compiled):
     save(local / "sizes.py", "ROWS = 128\n")
+    save(local / "k.py", WITH_HELPER)
     chat = Chat(local)
     chat.write("k.py", kernel("ROWS", "from sizes import ROWS", "pass  # standin: ncc"))
     save(local / "sizes.py", "ROWS = 64 * 2\n")
