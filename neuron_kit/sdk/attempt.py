@@ -18,6 +18,8 @@ from neuron_kit.sdk.logs import parse_log
 from neuron_kit.sdk.machine import Job, Machine, Outcome
 
 COMPILER = "neuronx-cc"
+#: SIGKILL and SIGTERM, as Python and as a shell report them. No crash sends these.
+_KILLED = (-9, -15, 137, 143)
 _NOT_THE_KERNELS = Note("not compiled: this is no fault of the kernel, so do not edit it for this")
 
 
@@ -69,6 +71,10 @@ class Attempt:
             return Opinion("compiled", log, str(self.folder / case_folder(1) / NEFF))
         if result.state == "unable":
             return Opinion("unable", log, diagnostics=(_obstacle(str(result.reason)),))
+        if result.state == "compiling" and outcome.exit_code in _KILLED:
+            message = "the SDK was killed from outside, most often for want of host memory"
+            advice = "compile it again; if it recurs, use a larger machine or add swap"
+            return Opinion("unable", log, diagnostics=(_obstacle(message, advice),))
         found = parse_log(self._lines(outcome, result), self.bundle.user_file, failed=True)
         errors = [each for each in found if each.severity == "error"]
         if result.state == "starting" or (errors and errors[0].blame == "environment"):

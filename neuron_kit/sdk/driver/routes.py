@@ -6,6 +6,7 @@ import dataclasses
 import glob
 import inspect
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,16 +28,29 @@ def compile_kernel(kernel: Any, arguments: dict[str, Any], folder: Path, has_dev
     routes = [_replaced_executor, _two_stages]
     if not has_device and not glob.glob("/dev/neuron*"):
         routes.append(_public_call)
+    built = False
     for route in routes:
+        if built and route is _public_call:
+            break
         try:
             build = route(kernel, arguments, folder)
         except _Absent as gap:
             print(f"neuron-kit: no route{route.__name__.replace('_', ' ')}", f"({gap})")
             continue
-        build()
-        if not _has_neff(folder):
-            raise Unable("the SDK reported no error, but wrote no NEFF")
-        return
+        if built:
+            shutil.rmtree(folder)
+            folder.mkdir()
+        try:
+            build()
+        except Exception as error:
+            if not (_has_neff(folder) and _failed_to_run(error, route is _public_call)):
+                raise
+        if _has_neff(folder):
+            return
+        # A release may keep this route's NEFF in memory; the next one names the output file.
+        built = True
+    if built:
+        raise Unable("the SDK reported no error, but wrote no NEFF")
     raise Unable("this NKI can only compile a kernel by running it, which would take a NeuronCore")
 
 
@@ -82,15 +96,15 @@ def _two_stages(kernel: Any, arguments: dict[str, Any], folder: Path) -> Build:
 
 
 def _public_call(kernel: Any, arguments: dict[str, Any], folder: Path) -> Build:
-    def build() -> None:
-        try:
-            kernel(**arguments)
-        except Exception:
-            # With the NEFF written, what failed is the run, for want of a runtime or a device.
-            if not _has_neff(folder):
-                raise
+    return lambda: kernel(**arguments)
 
-    return build
+
+def _failed_to_run(error: Exception, tried_to_run: bool) -> bool:
+    """Even a route that runs nothing may import the runtime. A failed compiler may leave a NEFF."""
+    text = f"{type(error).__name__}: {error}"
+    if "nki.runtime is not available" in text:
+        return True
+    return tried_to_run and "NCC" not in text and "neuronx-cc" not in text
 
 
 def _has_neff(folder: Path) -> bool:

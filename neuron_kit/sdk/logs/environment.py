@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 
 _CURES = {
-    r"cannot open shared object file|error while loading shared libraries|undefined symbol"
+    r"cannot open shared object file|error while loading shared libraries|undefined symbol: "
+    r"|binary incompatibility|compiled using NumPy 1|Exec format error|bad interpreter"
     r"|GLIBC(?:XX)?_[\d.]+' not found": (
         "a system library is missing or does not match: install it, or add it to LD_LIBRARY_PATH"
     ),
     r"can't open file '[^']*/None'|command not found|neuron[\w-]*: not found"
+    r"|neuronx?-cc (?:compilation )?failed with (?:exit code )?12[67]\b"
     r"|No such file or directory: '(?:lib)?neuron[\w-]*'|neuronx-cc (?:is )?not (?:found|instal)": (
         "a program is not on PATH: activate the SDK's environment, so that its `bin` comes first"
     ),
@@ -36,9 +38,13 @@ _CURES = {
         "update the runtime"
     ),
     r"No space left on device|Disk quota exceeded|Read-only file system|Permission denied"
-    r"|Too many open files": "free some space, or correct the permissions or limits",
+    r"|Too many open files|Resource temporarily unavailable|can't start new thread"
+    r"|Input/output error|Stale file handle|File size limit exceeded|No usable temporary dir": (
+        "free some space, or correct the permissions or limits"
+    ),
     r"forcibly killed|^Killed$|\d Killed\b|std::bad_alloc|Cannot allocate memory|^MemoryError"
-    r"|neuronx?-cc failed with (?:exit code )?(?:-9|137)\b": (
+    r"|died with <Signals\.SIG(?:KILL|TERM)|ArrayMemoryError|Unable to allocate [\d.]+ [KMGT]iB for"
+    r"|neuronx?-cc (?:compilation )?failed with (?:exit code )?(?:-9|-15|137|143)\b": (
         "the process was killed or ran out of host memory: use a larger machine, or add swap"
     ),
     r"Got a cached failed neff|compilation error for this graph in the previous run": (
