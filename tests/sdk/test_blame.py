@@ -68,6 +68,7 @@ def test_a_killed_sdk_is_no_verdict(compile_with):
     [
         "BlockingIOError: [Errno 11] Resource temporarily unavailable",
         "RuntimeError: can't start new thread",
+        "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 64.0 GiB for an array",
         "OSError: [Errno 5] Input/output error",
         "OSError: [Errno 8] Exec format error: 'neuronx-cc'",
         "ValueError: numpy.dtype size changed, may indicate binary incompatibility",

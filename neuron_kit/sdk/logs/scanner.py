@@ -36,7 +36,7 @@ _SOURCE = re.compile(
     r'(?:File ?"(?P<file>[^"]{1,400})", ?)?line (?P<line>\d{1,9})\]?'
 )
 _EXCEPTION = re.compile(
-    r"(?:\w+\.)*(?P<type>(?:[A-Z]\w*)?(?:Error|Exception)|KeyboardInterrupt|StopIteration)"
+    r"(?:\w+\.)*(?P<type>(?:_?[A-Z]\w*)?(?:Error|Exception)|KeyboardInterrupt|StopIteration)"
     r"(?:\[WITH __notes__\])?(?::\s*(?P<text>.*)|$)"
 )
 _ANY_EXCEPTION = re.compile(r"(?:\w+\.)*(?P<type>[A-Z]\w*[a-z]\w*): (?P<text>.*)")
