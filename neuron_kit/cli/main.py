@@ -18,6 +18,7 @@ COMMANDS = {
     "doctor": "Diagnose the installation, the hooks and the watcher.",
     "check": "Check kernels with the kit's own front end.",
     "compile": "Compile kernels with neuronx-cc, here or over SSH.",
+    "profile": "Capture, summarise, query, compare and draw profiles.",
     "explain": "Explain a diagnostic code.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",
