@@ -12,6 +12,10 @@ PSUM_BANK_BYTES = 2048
 PSUM_BYTES = PSUM_BANKS * PSUM_BANK_BYTES
 STATIONARY_COLUMNS = 128
 MOVING_COLUMNS = 512
+#: Loading `stationary` is this much faster than streaming as many columns of `moving`.
+STATIONARY_SPEEDUP = 4
+SHORTEST_MATMUL_CYCLES = 64
+DMA_ENGINES = 16
 
 
 class Core(NamedTuple):
@@ -20,10 +24,18 @@ class Core(NamedTuple):
     sbuf_bytes: int
     #: What the compiler leaves of them to kernels.
     sbuf_usable_bytes: int
+    #: Clocks in GHz.
+    tensor_clock: float
+    vector_clock: float
+    scalar_clock: float
+    gpsimd_clock: float
+    #: GB/s through one core's DMA engines, and from the HBM stack that the cores of LNC 2 share.
+    dma_bandwidth: float
+    hbm_bandwidth: float
 
 
 CORES = {
-    2: Core("trn1 and inf2", 192 << 10, 180_224),
-    3: Core("trn2", 224 << 10, 212_984),
-    4: Core("trn3", 256 << 10, 245_752),
+    2: Core("trn1 and inf2", 192 << 10, 180_224, 2.8, 1.12, 1.4, 1.4, 272, 410),
+    3: Core("trn2", 224 << 10, 212_984, 2.4, 0.96, 1.2, 1.2, 435, 716),
+    4: Core("trn3", 256 << 10, 245_752, 2.4, 1.2, 1.2, 1.2, 528, 1175),
 }

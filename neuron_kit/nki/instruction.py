@@ -13,6 +13,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from neuron_kit import codes
 from neuron_kit.nki import enums
+from neuron_kit.nki.cost import Cost, transfer
 from neuron_kit.nki.enums import PSUM, Engine
 from neuron_kit.nki.faults import Fault, describe
 from neuron_kit.nki.hardware import CORES, PARTITIONS, QUADRANT
@@ -111,6 +112,13 @@ class Instruction:
 
     def check(self) -> None:
         """Raise a `Fault` for a broken constraint, and `warn` of what is legal but doubtful."""
+
+    def cost(self) -> Cost:
+        """Unless it says otherwise, an engine takes one element of each partition in a cycle."""
+        if self.unit is Engine.dma:
+            sources = [layout for name, layout in self.operands.items() if name.startswith("src")]
+            return transfer(self.operands["dst"], *sources)
+        return Cost(max((layout.free for layout in self.operands.values()), default=0))
 
     def warn(self, code: str, message: str, help: str, operand: str | None = None) -> None:
         self.faults.append(Fault(code, message, help, operand=operand, severity="warning"))

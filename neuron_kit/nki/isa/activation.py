@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import (
     Engine,
     ReduceCmd,
@@ -44,8 +45,23 @@ class activation(Instruction):
         rules.per_partition(self, "data", "bias", "scale", "reduce_res")
         rules.one_of(self, "reduce_op", OPERATORS["add"], None)
         if isinstance(self.scale, Layout) and self.scale.dtype != "float32":
-            message = f"`scale` of `activation` is documented as float32, but is {self.scale}"
+            message = f"`scale` of `{self.mnemonic}` is documented as float32, but is {self.scale}"
             self.warn(codes.WRONG_DTYPE, message, "load it into a float32 tile", "scale")
+
+
+class activation_reduce(activation):
+    """`activation` that also writes the sum of each row of its result to `reduce_res`."""
+
+    added: ClassVar[dict[str, str]] = {}
+    reduce_cmd = ReduceCmd.reset_reduce
+
+    dst: Out
+    op: Operator
+    data: In
+    reduce_op: Operator
+    reduce_res: Out
+    bias: In | float | None = None
+    scale: In | float = 1.0
 
 
 class exponential(Instruction):
@@ -77,3 +93,6 @@ class reciprocal(Instruction):
 
     def check(self) -> None:
         rules.same_size(self, "data", "dst")
+
+    def cost(self) -> Cost:
+        return Cost(8 * self.data.free)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import (
     DmaEngine,
     Engine,
@@ -39,6 +40,9 @@ class core_barrier(BetweenCores):
     def check(self) -> None:
         self.require_two_cores()
         rules.one_of(self, "cores", (0, 1))
+
+    def cost(self) -> Cost:
+        return Cost()
 
 
 class sendrecv(BetweenCores):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost, is_packed, streamed
 from neuron_kit.nki.dtypes import PACKED
 from neuron_kit.nki.enums import (
     SBUF,
@@ -53,6 +54,9 @@ class tensor_copy(Instruction):
     def fallback(self, feature: str) -> str:
         return "use `nisa.activation(dst, nl.copy, src)`"
 
+    def cost(self) -> Cost:
+        return Cost(streamed(self.dst, self.src)) if self.unit is Engine.vector else super().cost()
+
 
 class tensor_tensor(Instruction):
     """`dst = data1 <op> data2`, on tiles of the same size. At most one input is in PSUM.
@@ -83,6 +87,13 @@ class tensor_tensor(Instruction):
         rules.not_both_psum(self, "data1", "data2")
         rules.same_size(self, "data1", "data2", "dst")
         rules.integers_for_bitvec(self, self.op, "data1", "data2", "dst")
+
+    def cost(self) -> Cost:
+        # Two inputs share SBUF's port, unless both fit in it at once.
+        together = self.data1.buffer is not self.data2.buffer or all(
+            map(is_packed, self.operands.values())
+        )
+        return Cost(self.dst.free * (1 if together else 2))
 
 
 class tensor_scalar(Instruction):
@@ -129,3 +140,6 @@ class tensor_scalar(Instruction):
         # Address arithmetic on 32-bit integers is an instruction of its own.
         if BITVEC not in self.op0.roles and self.data.dtype not in _WIDE_INTEGERS:
             rules.dtype(self, ["float32"], "operand0", "operand1")
+
+    def cost(self) -> Cost:
+        return Cost(streamed(self.dst, self.data)) if self.unit is Engine.vector else super().cost()

@@ -6,6 +6,7 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.dtypes import FLOATS, FP8, FP32
 from neuron_kit.nki.enums import (
     PSUM,
@@ -19,7 +20,9 @@ from neuron_kit.nki.hardware import (
     PARTITIONS,
     PSUM_BYTES,
     QUADRANT,
+    SHORTEST_MATMUL_CYCLES,
     STATIONARY_COLUMNS,
+    STATIONARY_SPEEDUP,
 )
 from neuron_kit.nki.instruction import In, Instruction, Out
 
@@ -95,6 +98,28 @@ class nc_matmul(Instruction):
             rules.at_most(self, name, size, limit, "columns", advice)
         rules.shape(self, "dst", m, n, "the columns of `stationary` by those of `moving`")
 
+    def cost(self) -> Cost:
+        rows = self.rows_per_partition
+        k, m, n = (
+            self.stationary.partitions * rows,
+            self.stationary.free // rows,
+            self.moving.free // rows,
+        )
+        cost = systolic(k, m, n, self.stationary.dtype, self.is_transpose, rows)
+        if self.tile_size and self.tile_position:
+            # Matmuls on different parts of the array run at the same time.
+            share = self.tile_size[0] * self.tile_size[1] / PARTITIONS**2
+            return cost._replace(cycles=cost.cycles * share)
+        return cost
+
+
+def systolic(k: int, m: int, n: int, dtype: str, transposes: bool, rows: int = 1) -> Cost:
+    """A column of `moving` takes a cycle, while the next `stationary` loads in the background."""
+    passes = 4 if dtype == "float32" else 1
+    flops = 2 * k * m * n
+    cycles = passes * max(n, m / STATIONARY_SPEEDUP, SHORTEST_MATMUL_CYCLES)
+    return Cost(cycles, flops, flops * passes // rows, transposes, (k, m, n))
+
 
 def check_contraction(call: Instruction) -> None:
     stationary, moving = call.operands["stationary"], call.operands["moving"]
@@ -159,3 +184,9 @@ class nc_transpose(Instruction):
         if not (self.target.generation == 2 and self.dst.dtype == "float32"):
             rules.same_dtype(self, "dst", "data")
         rules.shape(self, "dst", self.data.free, self.data.partitions, "`data` transposed")
+
+    def cost(self) -> Cost:
+        if self.unit is Engine.vector:
+            return Cost(QUADRANT, transposes=True)
+        rows = self.data.partitions
+        return systolic(rows, self.data.free, rows, self.data.dtype, transposes=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.faults import Fault, describe
 from neuron_kit.nki.instruction import In, Instruction, Out
 from neuron_kit.nki.layout import Layout
@@ -77,3 +78,6 @@ class tensor_tensor_scan(Instruction):
         rules.not_both_psum(self, "data0", "data1")
         rules.same_size(self, "data0", "data1", "dst")
         rules.per_partition(self, "data0", "initial")
+
+    def cost(self) -> Cost:
+        return Cost(2 * self.dst.free)

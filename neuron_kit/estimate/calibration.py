@@ -1,0 +1,29 @@
+"""The constants that AWS's guides leave open. docs/estimating.md says where each comes from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Calibration(NamedTuple):
+    #: What a profile's `total_time` holds before the first instruction and after the last.
+    launch_ns: float = 14_000
+    #: Added to each instruction of the Vector, Scalar and GpSimd engines.
+    instruction_cycles: float = 100
+    #: Added to each instruction of the Tensor engine.
+    matmul_cycles: float = 10
+    #: From the end of an instruction until another engine can use its result.
+    handover_ns: float = 200
+    #: The same for a DMA.
+    dma_latency_ns: float = 1300
+    #: What an engine spends on generating one transfer's descriptors.
+    dma_issue_ns: float = 650
+    #: What a DMA engine spends on each descriptor, beside moving its bytes.
+    descriptor_ns: float = 25
+    #: How many instructions back the compiler finds a load that makes a new one needless.
+    reuse_window: float = 64
+    #: How many of an engine's latest idle gaps the compiler fills with later instructions.
+    reorder_gaps: float = 8
+
+
+CALIBRATED = Calibration()

@@ -1,0 +1,120 @@
+"""What instructions compete for: an engine's time, room on the chip, and the data in a tile."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from heapq import heappop, heappush, heapreplace
+
+from neuron_kit.nki.layout import Layout, reach
+
+
+class Lane:
+    """One engine. The compiler reorders instructions, so a later one may fill a recent gap."""
+
+    __slots__ = ("depth", "free", "gap_ends", "gap_starts")
+
+    def __init__(self, depth: int) -> None:
+        self.depth = depth
+        self.free = 0.0
+        self.gap_starts: list[float] = []
+        self.gap_ends: list[float] = []
+
+    def book(self, ready: float, duration: float) -> float:
+        """Take the first stretch of `duration` from `ready` on, and return its start."""
+        starts, ends, free = self.gap_starts, self.gap_ends, self.free
+        if ready > free:
+            starts.append(free)
+            ends.append(ready)
+            if len(ends) > self.depth:
+                del starts[0], ends[0]
+            self.free = ready + duration
+            return ready
+        if ends and ends[-1] >= ready + duration:
+            for gap in range(bisect_left(ends, ready + duration), len(ends)):
+                opens = starts[gap]
+                if opens + duration > ends[gap]:
+                    continue
+                if ready <= opens:
+                    starts[gap] = opens + duration
+                    return opens
+                starts.insert(gap + 1, ready + duration)
+                ends.insert(gap, ready)
+                if len(ends) > self.depth:
+                    del starts[0], ends[0]
+                return ready
+        self.free = free + duration
+        return free
+
+
+class Pool:
+    """The bytes of one partition of SBUF or PSUM, each free from some time on."""
+
+    __slots__ = ("capacity", "free", "live", "peak")
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.live = self.peak = 0
+        self.free = [(0.0, capacity)]
+
+    def take(self, size: int) -> tuple[float, int]:
+        """When there is room, and how many bytes have to be spilled to make it."""
+        self.live += size
+        if self.live > self.peak:
+            self.peak = self.live
+        free, time = self.free, 0.0
+        while size and free:
+            time, piece = free[0]
+            if piece > size:
+                heapreplace(free, (time, piece - size))
+                return time, 0
+            heappop(free)
+            size -= piece
+        return time, size
+
+    def give(self, size: int, time: float) -> int:
+        """Returns how many spilled bytes come back into the room that this makes."""
+        excess = self.live - self.capacity
+        self.live -= size
+        reloaded = min(size, excess) if excess > 0 else 0
+        if size > reloaded:
+            heappush(self.free, (time, size - reloaded))
+        return reloaded
+
+
+class Tile:
+    """An allocation, cut into cells wherever an access has begun or ended."""
+
+    __slots__ = ("edges", "last_step", "pool", "read", "size", "used", "writers", "written")
+
+    def __init__(self, last_step: int, width: int, ready: float) -> None:
+        self.last_step = last_step
+        self.pool: Pool | None = None
+        self.size = 0
+        self.used = ready
+        self.edges = [0, width]
+        #: For each cell: when it was last written, by which step, and when it was last read.
+        self.written = [ready]
+        self.writers = [-1]
+        self.read = [ready]
+
+    def cut(self, at: int) -> int:
+        """The index of the cell that starts at a byte."""
+        edges = self.edges
+        cell = bisect_left(edges, at)
+        if cell == len(edges):
+            return cell - 1
+        if cell and edges[cell] != at:
+            edges.insert(cell, at)
+            self.written.insert(cell, self.written[cell - 1])
+            self.writers.insert(cell, self.writers[cell - 1])
+            self.read.insert(cell, self.read[cell - 1])
+        return cell
+
+
+def extent(layout: Layout) -> tuple[int, int]:
+    """The bytes that a view spans around its first: in a partition on chip, and flat in HBM."""
+    if layout.indirect:
+        return -(1 << 62), 1 << 62
+    skipped = int(layout.on_chip)
+    low, high = reach(layout.shape[skipped:], layout.strides[skipped:])
+    return low * layout.itemsize, (high + 1) * layout.itemsize

@@ -1,0 +1,88 @@
+"""A kernel's schedule on all of its cores, summarised as `neuron-explorer` would."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from neuron_kit.estimate.calibration import CALIBRATED, Calibration
+from neuron_kit.estimate.scheduler import DROPPED, CoreSchedule
+from neuron_kit.estimate.summary import Tally, summarise
+from neuron_kit.nki.trace import Trace
+
+
+class LineCost(NamedTuple):
+    file: str
+    line: int
+    #: Seconds that it keeps engines busy. Engines overlap, so lines add up to more than the total.
+    time: float
+    #: The engine that has most of that time: tensor, vector, scalar, gpsimd, sync or dma.
+    engine: str
+    instructions: int
+
+
+class Schedule:
+    def __init__(self, cores: list[CoreSchedule]) -> None:
+        self.cores = cores
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """`neuron-explorer`'s summary keys and units, `peak_sbuf_bytes` and `peak_psum_bytes`."""
+        return summarise(self.cores, self._tallies)
+
+    @cached_property
+    def lines(self) -> list[LineCost]:
+        """The costliest first."""
+        times: dict[tuple[str, int], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        counts: Counter[tuple[str, int]] = Counter()
+        for core, tally in zip(self.cores, self._tallies, strict=True):
+            for (form, site), count in tally.items():
+                timing, place = core.timings[form], (site.file, site.line)
+                counts[place] += count
+                times[place][timing.engine.name] += count * timing.duration
+                times[place]["dma"] += count * timing.transfer
+        found = [
+            LineCost(*place, sum(by.values()) / 1e9, max(by, key=by.__getitem__), counts[place])
+            for place, by in times.items()
+        ]
+        return sorted(found, key=lambda line: -line.time)
+
+    @property
+    def assumptions(self) -> list[str]:
+        """What the estimate had to guess, as sentences for its reader."""
+        sites = [
+            core.trace.steps[repeat.loop.start][1]
+            for core in self.cores
+            for repeat in core.repeats
+            if repeat.loop.trips is None
+        ]
+        return [
+            f"the trips of the device loop around line {line} depend on data: one is counted"
+            for line in sorted({site.line for site in sites})
+        ]
+
+    def tables(self) -> dict[str, dict[str, list[Any]]]:
+        """`neuron-explorer`'s tables, each as its columns."""
+        from neuron_kit.estimate.tables import build_tables
+
+        return build_tables(self.cores)
+
+    @cached_property
+    def _tallies(self) -> list[Tally]:
+        return [_tally(core) for core in self.cores]
+
+
+def schedule(traces: list[Trace], constants: Calibration = CALIBRATED) -> Schedule:
+    """Estimate a kernel from the trace of each of its cores."""
+    return Schedule([CoreSchedule(trace, constants) for trace in traces])
+
+
+def _tally(core: CoreSchedule) -> Tally:
+    tally: Tally = defaultdict(int)
+    for (form, site, _), start, runs in zip(
+        core.trace.steps, core.starts, core.runs(), strict=True
+    ):
+        if start != DROPPED:
+            tally[form, site] += runs
+    return tally
