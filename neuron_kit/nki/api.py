@@ -35,7 +35,7 @@ UNCOVERED = {
         device_print NkiBlockGrid NkiGrid NkiTileGrid alloc_blocks alloc_tiles blocks tiles
         profiler_region_open profiler_region_close""",
     "nki.isa": """tensor_copy_predicated nc_matmul_mx dma_transpose tensor_partition_reduce
-        tensor_scalar_cumulative activation_reduce activate2 iota affine_select local_gather
+        tensor_scalar_cumulative activate2 iota affine_select local_gather
         nc_n_gather bn_stats bn_aggr nc_stream_shuffle rng dropout set_rng_seed rand_set_state
         rand_get_state rand2 max8 sequence_bounds scalar_tensor_tensor tensor_scalar_reduce
         dma_compute quantize_mx range_select select_reduce nc_find_index8 nc_match_replace8
