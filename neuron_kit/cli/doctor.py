@@ -34,10 +34,19 @@ chat. If it has fired, your build of Kiro does not forward its output: update Ki
     "folder", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 @click.option("--canary", is_flag=True, help="Prove that hook messages reach Kiro's agent.")
-@click.option("--sdk", is_flag=True, help="Also compile one good and one broken kernel.")
+@click.option(
+    "--sdk",
+    is_flag=False,
+    flag_value="",
+    metavar="[PATH]",
+    help="Also compile one good and one broken kernel, with the recorded SDK or that at PATH.",
+)
 @format_option()
-def command(folder: Path, canary: bool, sdk: bool, output_format: str) -> None:
+def command(folder: Path, canary: bool, sdk: str | None, output_format: str) -> None:
     """Diagnose the installation and the workspace that holds FOLDER. Exits 2 on a problem."""
+    if sdk and control.is_workspace(Path(sdk)):
+        # `doctor --sdk WORKSPACE`: the word is FOLDER, and the option has no value.
+        folder, sdk = Path(sdk), ""
     folder = folder.resolve()
     workspace = next(filter(control.is_workspace, (folder, *folder.parents)), None)
     if canary:
@@ -45,7 +54,7 @@ def command(folder: Path, canary: bool, sdk: bool, output_format: str) -> None:
             raise KitError(f"{folder} is not in a workspace: run this where the kit is set up")
         _set_canary(workspace, output_format)
         return
-    findings = diagnose(workspace, sdk)
+    findings = diagnose(workspace, sdk is not None, sdk or None)
     healthy = all(finding.status != "problem" for _, finding in findings)
     if output_format == "json":
         listed = [{"topic": topic, **asdict(finding)} for topic, finding in findings]

@@ -37,7 +37,7 @@ class Attempt:
             result = self._take_result()
             if outcome.timed_out or not self.bundle.supply(result.wanted):
                 break
-        opinion = self._judge(outcome, result)
+        opinion = self._judge(outcome, result, cancelled)
         placed = tuple(self._place(found, outcome) for found in opinion.diagnostics)
         return replace(opinion, diagnostics=placed, sent=self.bundle.digests())
 
@@ -61,7 +61,9 @@ class Attempt:
         finally:
             file.unlink(missing_ok=True)
 
-    def _judge(self, outcome: Outcome, result: Result) -> Opinion:
+    def _judge(
+        self, outcome: Outcome, result: Result, cancelled: Callable[[], bool] | None
+    ) -> Opinion:
         log = str(outcome.log)
         if outcome.timed_out:
             message = f"{COMPILER} did not finish within {self.time_limit:g} seconds"
@@ -87,7 +89,7 @@ class Attempt:
             return Opinion("rejected", log, diagnostics=(replace(crash, blame="unknown"),))
         case = (Note(f"with the inputs {result.inputs}"),) if result.inputs else ()
         request, name = self.bundle.request, str(self.kernel.name)
-        located = (each if each.line else locate(each, request, name) for each in found)
+        located = (each if each.line else locate(each, request, name, cancelled) for each in found)
         noted = tuple(replace(each, notes=(*each.notes, *case)) for each in located)
         return Opinion("rejected", log, diagnostics=noted)
 

@@ -37,8 +37,9 @@ def driver_files() -> dict[str, bytes]:
 class Bundle:
     """The very bytes that the kit checked. Raises `Cancelled` if a file has changed since."""
 
-    def __init__(self, request: CheckRequest, report: FileReport) -> None:
+    def __init__(self, request: CheckRequest, report: FileReport, debug_info: bool = False) -> None:
         self.request = request
+        self.debug_info = debug_info
         self.files: dict[str, bytes] = {}
         for path, expected in report.dependencies.items():
             if expected and not (self._add(path) and digest(self.files[path]) == expected):
@@ -58,7 +59,12 @@ class Bundle:
         return bool(added)
 
     def job_files(self, kernel: str, has_device: bool) -> dict[str, bytes | Path]:
-        task = {"request": asdict(self.request), "kernel": kernel, "has_device": has_device}
+        task = {
+            "request": asdict(self.request),
+            "kernel": kernel,
+            "has_device": has_device,
+            "debug_info": self.debug_info,
+        }
         mirrored = {MIRROR + path: content for path, content in self.files.items()}
         return {**driver_files(), **mirrored, TASK: json.dumps(task).encode()}
 

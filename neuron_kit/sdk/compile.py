@@ -37,6 +37,7 @@ def compile_file(
     time_limit: float = TIME_LIMIT,
     asked: bool = False,
     use_cache: bool = True,
+    debug_info: bool = False,
 ) -> FileReport:
     """Raises `Cancelled`, also when `report` is out of date, and `Unreachable`.
 
@@ -45,7 +46,7 @@ def compile_file(
     """
     opinions = {}
     for kernel in compilable(report, asked):
-        bundle = Bundle(request, report)
+        bundle = Bundle(request, report, debug_info)
         key = _key(bundle, kernel, machine)
         opinion = cache.recall(key) if use_cache else None
         if opinion is None:
@@ -94,6 +95,7 @@ def _key(bundle: Bundle, kernel: KernelVerdict, machine: Machine) -> str:
         kernel.name,
         asdict(replace(bundle.request, time_limit=0)),
         bundle.digests(),
+        bundle.debug_info,
         [machine.label, str(sdk.python), sdk.nki_version, sdk.compiler_version],
         _driver_digest(),
     )

@@ -39,7 +39,9 @@ class Examination:
     needs_workspace: bool = True
 
 
-def diagnose(workspace: Path | None, prove_sdk: bool) -> list[tuple[str, Finding]]:
+def diagnose(
+    workspace: Path | None, prove_sdk: bool, sdk: str | None = None
+) -> list[tuple[str, Finding]]:
     """Topics with their findings. One examination's failure does not hide the others."""
     findings = []
     for examination in EXAMINATIONS:
@@ -50,7 +52,7 @@ def diagnose(workspace: Path | None, prove_sdk: bool) -> list[tuple[str, Finding
                 findings.append((examination.topic, finding))
         except (KitError, OSError) as error:
             findings.append((examination.topic, Finding("problem", str(error))))
-    findings += diagnose_sdk(workspace, prove_sdk)
+    findings += diagnose_sdk(workspace, prove_sdk, sdk)
     if workspace is None:
         outside = Finding("note", "this folder is not in a workspace", f"to make one, {_SET_UP}")
         findings.append(("workspace", outside))

@@ -21,27 +21,37 @@ from neuron_kit.workspace.finding import PROBE, Finding
 from neuron_kit.workspace.sdk_choice import differences, suggested_target
 
 
-def diagnose_sdk(workspace: Path | None, prove: bool) -> Iterator[tuple[str, Finding]]:
+def diagnose_sdk(
+    workspace: Path | None, prove: bool, given: str | None
+) -> Iterator[tuple[str, Finding]]:
+    """`given` is an SDK on this machine, to examine in place of the recorded one."""
     init = f"neuron-kit init {shlex.quote(str(workspace or 'WORKSPACE'))}"
     try:
-        yield from _examine(workspace, init, prove)
+        yield from _examine(workspace, init, prove, given)
     except Unreachable as error:
         cure = f"start the host or renew your login; to stop using it, run `{init} --remote none`"
         yield "remote", Finding("problem", str(error), cure)
     except NoSdk as error:
-        yield "sdk", Finding("problem", str(error), f"to search again, run `{init}`")
+        cure = (
+            "give --sdk the SDK's environment or its python"
+            if given
+            else f"to search again, run `{init}`"
+        )
+        yield "sdk", Finding("problem", str(error), cure)
     except (KitError, OSError) as error:
         yield "sdk", Finding("problem", str(error))
 
 
-def _examine(workspace: Path | None, init: str, prove: bool) -> Iterator[tuple[str, Finding]]:
-    machine = machine_for(workspace)
+def _examine(
+    workspace: Path | None, init: str, prove: bool, given: str | None
+) -> Iterator[tuple[str, Finding]]:
+    machine = machine_for(workspace, given)
     if machine is None:
         message, cure, details = _absence(workspace, init)
         yield "sdk", Finding("problem" if prove else "note", message, cure, details)
         return
     sdk = machine.sdk()
-    if recorded(workspace).remote:
+    if recorded(workspace).remote and not given:
         yield "remote", Finding("ok", f"{machine.label} answers over SSH")
     advice = None if prove else "`doctor --sdk` proves that it compiles"
     yield "sdk", Finding("ok", f"{sdk.describe()} on {machine.label}", advice)

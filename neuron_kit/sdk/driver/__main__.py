@@ -18,7 +18,15 @@ from neuron_kit.load.guard import Refused, guarded
 from neuron_kit.load.loader import Loader, NotLoadable
 from neuron_kit.load.source import SourceFault, read_source
 from neuron_kit.sdk.driver.arrays import real_argument
-from neuron_kit.sdk.driver.protocol import MIRROR, RESULT, TASK, Result, Unable, case_folder
+from neuron_kit.sdk.driver.protocol import (
+    DEBUG_SWITCHES,
+    MIRROR,
+    RESULT,
+    TASK,
+    Result,
+    Unable,
+    case_folder,
+)
 from neuron_kit.sdk.driver.routes import compile_kernel
 
 #: Nothing else is inherited: no secrets, and no switch that would make a cached result wrong.
@@ -34,6 +42,7 @@ class Driver:
         self._mirror = str(directory / MIRROR)
         self._name: str = task["kernel"]
         self._has_device: bool = task["has_device"]
+        self._switches = {**_SWITCHES, **(DEBUG_SWITCHES if task["debug_info"] else {})}
         self._request = replace(
             request,
             file=self._mirror + request.file,
@@ -66,7 +75,7 @@ class Driver:
         """`nki` reads its environment when it is imported, and may write files then."""
         kept = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         os.environ.clear()
-        os.environ.update(kept, **_SWITCHES)
+        os.environ.update(kept, **self._switches)
         describe_target(self._target)
         os.makedirs(self._request.folder, exist_ok=True)
         os.chdir(self._request.folder)

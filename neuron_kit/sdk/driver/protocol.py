@@ -11,6 +11,13 @@ RESULT = "result.json"
 MIRROR = "neuron-kit-mirror"
 NEFF = "kernel.neff"
 COMPILER_LOG = "log-neuron-cc.txt"
+#: Set while compiling, these let a profile name the source line of each instruction.
+DEBUG_SWITCHES = {
+    "NEURON_FRAMEWORK_DEBUG": "1",
+    "NKI_DEBUG_INFO": "True",
+    "XLA_IR_DEBUG": "1",
+    "XLA_HLO_DEBUG": "1",
+}
 
 #: The first two remain only if the driver died there. `unable` says nothing about the kernel.
 State = Literal["starting", "compiling", "compiled", "rejected", "unable"]
