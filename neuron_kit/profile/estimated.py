@@ -1,0 +1,42 @@
+"""Profiles from the kit's own model, for kernels that pass the check."""
+
+from __future__ import annotations
+
+from neuron_kit.check.request import CheckRequest
+from neuron_kit.check.sandbox import check_in_child
+from neuron_kit.profile.profile import Profile
+from neuron_kit.report import Estimate, FileReport, KernelVerdict
+
+
+def estimate_file(request: CheckRequest, tables: bool = False) -> tuple[FileReport, list[Profile]]:
+    """The verdicts, and a profile for each case of each kernel that passed."""
+    report = check_in_child(request, estimate="tables" if tables else "summary")
+    verdicts = {kernel.name: kernel for kernel in report.kernels}
+    timed = [each for each in report.estimates if each.summary]
+    return report, [profile_of(each, verdicts[each.kernel]) for each in timed]
+
+
+def profile_of(estimate: Estimate, kernel: KernelVerdict) -> Profile:
+    assert estimate.summary
+    return Profile(
+        estimate.kernel,
+        "estimated",
+        estimate.summary,
+        estimate.tables,
+        file=kernel.file,
+        assumed=str(kernel.assumed),
+        inputs=estimate.inputs,
+        notes=estimate.notes,
+    )
+
+
+def why_not_estimated(report: FileReport, kernel: KernelVerdict) -> str | None:
+    """None if every case of the kernel has its profile."""
+    if kernel.status == "failed":
+        return "it fails the check"
+    if kernel.status == "unchecked":
+        return f"it is unchecked: {kernel.reason}"
+    reasons = [each.reason for each in report.estimates if each.kernel == kernel.name]
+    if not reasons:
+        return "the process that held its trace was stopped: use --kernel, or raise --time-limit"
+    return next(filter(None, reasons), None)
