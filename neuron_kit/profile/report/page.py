@@ -1,0 +1,106 @@
+"""Fill the page's template. Jinja escapes every text, and a policy admits only our own script."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from neuron_kit import __version__
+from neuron_kit.profile.advice.recommendation import Advice
+from neuron_kit.profile.advice.source import SourceFiles
+from neuron_kit.profile.bounds import Bounds, bounds_of
+from neuron_kit.profile.profile import ENGINES, Profile
+from neuron_kit.profile.report.listing import listings_of, short_name
+from neuron_kit.profile.report.roofline import Roofline
+from neuron_kit.profile.report.timeline import Timeline, timeline_of
+
+_PACKAGE = "neuron_kit.profile.report"
+
+
+def render_page(advice: Advice, sources: SourceFiles) -> str:
+    profile = advice.profile
+    bounds = bounds_of(profile)
+    timeline = _timeline(profile)
+    costs = timeline.costs if timeline else {}
+    advised = [line for one in advice.recommendations for line in one.lines]
+    lines = list(dict.fromkeys([*costs, *advised]))
+    data = timeline.data if timeline else {"total": 0, "lanes": []}
+    script = (files(_PACKAGE) / "page.js").read_text(encoding="utf-8")
+    template = _environment().get_template("page.html")
+    return template.render(
+        profile=profile,
+        advice=advice,
+        bounds=bounds,
+        roofline=_roofline(profile, bounds),
+        timeline=timeline,
+        data={**data, "places": [short_name(line) for line in lines]},
+        costs=costs,
+        places={line: place for place, line in enumerate(lines)},
+        listings=listings_of(lines, sources),
+        engines=ENGINES,
+        version=__version__,
+        script=Markup(script),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _timeline(profile: Profile) -> Timeline | None:
+    if (database := profile.database()) is None:
+        return None
+    with database:
+        return timeline_of(database, profile.total_time_us)
+
+
+def _roofline(profile: Profile, bounds: Bounds) -> Roofline | None:
+    peak, bandwidth = bounds.peaks.flops_per_second, bounds.peaks.bytes_per_second
+    flops, moved = bounds.flops, bounds.transferred_bytes
+    if not (peak and bandwidth and flops and moved):
+        return None
+    return Roofline(peak, bandwidth, flops / moved, flops / profile.total_time_us * 1e6)
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(_PACKAGE, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    # Advice quotes the user's names, so it gets code and nothing that links or loads.
+    markdown = MarkdownIt("zero").enable(["backticks", "fence", "list"])
+    environment.filters.update(
+        markdown=lambda text: Markup(markdown.render(text)),
+        short_name=short_name,
+        percent=_percent,
+        time=_time,
+        size=_size,
+    )
+    return environment
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return "unknown"
+    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def _time(us: float | None) -> str:
+    if us is None:
+        return "unknown"
+    return f"{us / 1e3:,.2f} ms" if us >= 1e3 else f"{us:.{1 if us >= 10 else 2}f} µs"
+
+
+def _size(count: float | None) -> str:
+    if count is None:
+        return "unknown"
+    for unit, size in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if count >= size:
+            return f"{count / size:.4g} {unit}"
+    return f"{count:.0f} B"
