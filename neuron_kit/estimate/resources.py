@@ -56,20 +56,22 @@ class Pool:
         self.live = self.peak = 0
         self.free = [(0.0, capacity)]
 
-    def take(self, size: int) -> tuple[float, int]:
-        """When there is room, and how many bytes have to be spilled to make it."""
+    def take(self, size: int, at_once: int) -> tuple[float, int]:
+        """When there is room for the first bytes, and how many must be spilled to hold all."""
         self.live += size
         if self.live > self.peak:
             self.peak = self.live
-        free, time = self.free, 0.0
+        free, ready, later = self.free, 0.0, size - at_once
         while size and free:
             time, piece = free[0]
+            if size > later:
+                ready = time
             if piece > size:
                 heapreplace(free, (time, piece - size))
-                return time, 0
+                return ready, 0
             heappop(free)
             size -= piece
-        return time, size
+        return ready, size
 
     def give(self, size: int, time: float) -> int:
         """Returns how many spilled bytes come back into the room that this makes."""

@@ -42,6 +42,10 @@ class Schedule:
                 counts[place] += count
                 times[place][timing.engine.name] += count * timing.duration
                 times[place]["dma"] += count * timing.transfer
+            runs = core.runs()
+            for step, extra in core.throttled.items():
+                site = core.trace.steps[step][1]
+                times[site.file, site.line]["tensor"] += runs[step] * extra
         found = [
             LineCost(*place, sum(by.values()) / 1e9, max(by, key=by.__getitem__), counts[place])
             for place, by in times.items()

@@ -46,6 +46,9 @@ class CoreSchedule:
         self.causes = [-1] * len(trace.steps)
         #: When each DMA's bytes start to move, by step.
         self.transfers: dict[int, float] = {}
+        #: How much longer than its timing a throttled step takes.
+        self.throttled: dict[int, float] = {}
+        self._warmth = 0.0
         self.spills: list[Spill] = []
         #: Inner loops first.
         self.repeats: list[Repeat] = []
@@ -69,7 +72,8 @@ class CoreSchedule:
     def _run_all(self) -> None:
         """All engines meet where a device loop begins and where each of its trips ends."""
         loops = [loop for loop in self.trace.loops if loop.end > loop.start]
-        waiting = sorted(reversed(loops), key=lambda loop: (loop.start, -loop.end))[::-1]
+        # The next to begin comes last. Of loops with the same body, the outer is traced later.
+        waiting = sorted(loops, key=lambda loop: (-loop.start, loop.end))
         self._run_range(0, len(self.trace.steps), waiting)
 
     def _run_range(self, first: int, end: int, waiting: list[Loop]) -> None:
@@ -107,11 +111,15 @@ class CoreSchedule:
         dma, constants = self._lanes[Engine.dma], self.constants
         handover, window = constants.handover_ns, constants.reuse_window
         floor = latest = self.end
+        tensor_lane, lookahead = self._lanes[Engine.tensor], round(constants.lookahead)
+        warm_up, warmth = constants.warm_up_ns, self._warmth
         loads.clear()
         for index in range(first, stop):
             form, _, values = steps[index]
             lane, duration, transfer, accesses, source = plans.get(form) or self._plan(form)
             ready, cause, touched = floor, -1, []
+            if index >= lookahead and starts[index - lookahead] > ready:
+                ready = starts[index - lookahead]
             for position, writes, row, itemsize, low, high in accesses:
                 tensor = values[position]
                 allocation = tensor.allocation
@@ -119,7 +127,7 @@ class CoreSchedule:
                 if tile is None:
                     if allocation not in ever_written:
                         continue
-                    tile = self._open(allocation, index, floor)
+                    tile = self._open(allocation, index, floor, high - low)
                 if tensor.layout is allocation.layout:
                     cell, after = 0, len(tile.read)
                 else:
@@ -149,6 +157,13 @@ class CoreSchedule:
             if earlier and index - earlier[0] <= window:
                 writer, end = earlier
             else:
+                if lane is tensor_lane:
+                    if ready > lane.free:
+                        warmth = max(0, warmth - (ready - lane.free) * constants.cooling)
+                    if warmth < warm_up:
+                        extra = self.throttled[index] = min(duration, warm_up - warmth)
+                        duration += extra
+                        warmth = min(warm_up, warmth + duration)
                 starts[index] = start = lane.book(ready, duration)
                 causes[index] = cause
                 if transfer:
@@ -175,9 +190,9 @@ class CoreSchedule:
                     tile.used = end
                 if tile.last_step == index and tile.pool:
                     self._close(tile, index)
-        self.end = max(latest, dma.free)
+        self.end, self._warmth = max(latest, dma.free), warmth
 
-    def _open(self, allocation: Allocation, index: int, floor: float) -> Tile:
+    def _open(self, allocation: Allocation, index: int, floor: float, at_once: int) -> Tile:
         layout = allocation.layout
         width = layout.row * layout.itemsize or layout.nbytes
         pool = self.sbuf if layout.buffer is SBUF else self.psum if layout.buffer is PSUM else None
@@ -185,9 +200,9 @@ class CoreSchedule:
         if pool:
             if pool is self.psum:
                 size = -(-width // PSUM_BANK_BYTES) * PSUM_BANK_BYTES
-            ready, spilled = pool.take(size)
+            ready, spilled = pool.take(size, at_once)
             if spilled and pool is self.sbuf:
-                ready = self._spill(index, spilled, max(ready, floor), is_reload=False)
+                self._spill(index, spilled, max(ready, floor), is_reload=False)
         tile = self._tiles[allocation] = Tile(self._last_steps[allocation], width, ready)
         tile.pool, tile.size = pool, size
         return tile
@@ -199,14 +214,13 @@ class CoreSchedule:
             self._spill(index, reloaded, tile.used, is_reload=True)
         tile.pool = None
 
-    def _spill(self, index: int, width: int, ready: float, is_reload: bool) -> float:
+    def _spill(self, index: int, width: int, ready: float, is_reload: bool) -> None:
         cost = Cost(nbytes=width * PARTITIONS, descriptors=PARTITIONS)
         duration = transfer_time(cost, self.trace.target, self.constants)
         # Nothing can be evicted before the work that is already under way has been issued.
         ready = max(ready, self.starts[index - 1])
         start = self._lanes[Engine.dma].book(ready, duration)
         self.spills.append(Spill(index, start, duration, cost.nbytes, is_reload))
-        return start + duration + self.constants.dma_latency_ns
 
 
 def _lifetimes(trace: Trace) -> tuple[dict[Allocation, int], set[Allocation]]:

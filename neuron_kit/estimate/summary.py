@@ -108,7 +108,8 @@ def _count(core: CoreSchedule, tally: Tally, counts: dict[str, int]) -> dict[str
         }
         for key, value in each.items():
             counts[key] += runs * value
-    repeated = core.runs() if core.spills else []
+    repeated = core.runs()
+    busy["tensor"] += sum(repeated[step] * extra for step, extra in core.throttled.items())
     for spill in core.spills:
         runs = repeated[spill.step]
         busy["dma"] += runs * spill.duration

@@ -147,6 +147,7 @@ class _Writer:
         core = self.core
         form, _, values = core.trace.steps[index]
         engine, duration, transfer, cost = core.timings[form]
+        duration += core.throttled.get(index, 0)
         if form not in self.described:
             self.described[form] = self._describe(form)
         row = self.described[form] | self._location(index)

@@ -28,16 +28,19 @@ def timing_of(form: Instruction, constants: Calibration) -> Timing:
         return Timing(_issuer(form), constants.dma_issue_ns, moving, cost)
     if unit is Engine.tensor:
         return Timing(unit, (cost.cycles + constants.matmul_cycles) / core.tensor_clock, 0, cost)
-    clocks = {Engine.vector: core.vector_clock, Engine.scalar: core.scalar_clock}
-    cycles = cost.cycles + constants.instruction_cycles
-    return Timing(unit, cycles / clocks.get(unit, core.gpsimd_clock), 0, cost)
+    if unit is Engine.scalar:
+        return Timing(unit, (cost.cycles + constants.scalar_cycles) / core.scalar_clock, 0, cost)
+    clock = core.vector_clock if unit is Engine.vector else core.gpsimd_clock
+    return Timing(unit, (cost.cycles + constants.instruction_cycles) / clock, 0, cost)
 
 
 def transfer_time(cost: Cost, target: Target, constants: Calibration) -> float:
     core = CORES[target.generation]
     work = cost.nbytes * DMA_ENGINES / core.dma_bandwidth
     work += cost.descriptors * constants.descriptor_ns
-    return max(work / cost.dma_engines, cost.nbytes * target.lnc / core.hbm_bandwidth)
+    return constants.transfer_ns + max(
+        work / cost.dma_engines, cost.nbytes * target.lnc / core.hbm_bandwidth
+    )
 
 
 def _issuer(form: Instruction) -> Engine:

@@ -24,14 +24,14 @@ class Cost(NamedTuple):
     dma_engines: int = DMA_ENGINES
 
 
-def streamed(*layouts: Layout) -> float:
-    """Cycles for the Vector engine to pass tiles through: dense 16-bit SBUF tiles go faster."""
-    free = max(layout.free for layout in layouts)
-    return free / 2 if all(map(is_packed, layouts)) else free
-
-
-def is_packed(layout: Layout) -> bool:
-    return layout.buffer is SBUF and layout.itemsize == 2 and layout.strides[-1] == 1
+def streamed(dst: Layout, src: Layout, generation: int) -> Cost:
+    """From trn2 on, the Vector engine copies and scales 16-bit tiles up to four times as fast."""
+    speedup = 1
+    if generation >= 3 and dst.itemsize == src.itemsize == 2:
+        in_sbuf = (dst.buffer is SBUF) + (src.buffer is SBUF)
+        dense = dst.strides[-1] == src.strides[-1] == 1
+        speedup = max(1, in_sbuf * 2 if dense else in_sbuf)
+    return Cost(dst.free / speedup)
 
 
 def transfer(dst: Layout, *sources: Layout) -> Cost:

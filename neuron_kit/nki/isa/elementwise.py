@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
-from neuron_kit.nki.cost import Cost, is_packed, streamed
+from neuron_kit.nki.cost import Cost, streamed
 from neuron_kit.nki.dtypes import PACKED
 from neuron_kit.nki.enums import (
     SBUF,
@@ -55,7 +55,9 @@ class tensor_copy(Instruction):
         return "use `nisa.activation(dst, nl.copy, src)`"
 
     def cost(self) -> Cost:
-        return Cost(streamed(self.dst, self.src)) if self.unit is Engine.vector else super().cost()
+        if self.unit is Engine.vector:
+            return streamed(self.dst, self.src, self.target.generation)
+        return super().cost()
 
 
 class tensor_tensor(Instruction):
@@ -90,8 +92,9 @@ class tensor_tensor(Instruction):
 
     def cost(self) -> Cost:
         # Two inputs share SBUF's port, unless both fit in it at once.
-        together = self.data1.buffer is not self.data2.buffer or all(
-            map(is_packed, self.operands.values())
+        narrow = all(tile.itemsize == 2 for tile in self.operands.values())
+        together = self.data1.buffer is not self.data2.buffer or (
+            narrow and self.target.generation >= 3
         )
         return Cost(self.dst.free * (1 if together else 2))
 
@@ -142,4 +145,6 @@ class tensor_scalar(Instruction):
             rules.dtype(self, ["float32"], "operand0", "operand1")
 
     def cost(self) -> Cost:
-        return Cost(streamed(self.dst, self.data)) if self.unit is Engine.vector else super().cost()
+        if self.unit is Engine.vector:
+            return streamed(self.dst, self.data, self.target.generation)
+        return super().cost()

@@ -105,7 +105,7 @@ class nc_matmul(Instruction):
             self.stationary.free // rows,
             self.moving.free // rows,
         )
-        cost = systolic(k, m, n, self.stationary.dtype, self.is_transpose, rows)
+        cost = systolic(self, (k, m, n), self.stationary.dtype, self.is_transpose, rows)
         if self.tile_size and self.tile_position:
             # Matmuls on different parts of the array run at the same time.
             share = self.tile_size[0] * self.tile_size[1] / PARTITIONS**2
@@ -113,12 +113,17 @@ class nc_matmul(Instruction):
         return cost
 
 
-def systolic(k: int, m: int, n: int, dtype: str, transposes: bool, rows: int = 1) -> Cost:
+def systolic(
+    call: Instruction, shape: tuple[int, int, int], dtype: str, transposes: bool, rows: int = 1
+) -> Cost:
     """A column of `moving` takes a cycle, while the next `stationary` loads in the background."""
     passes = 4 if dtype == "float32" else 1
+    k, m, n = shape
     flops = 2 * k * m * n
     cycles = passes * max(n, m / STATIONARY_SPEEDUP, SHORTEST_MATMUL_CYCLES)
-    return Cost(cycles, flops, flops * passes // rows, transposes, (k, m, n))
+    if transposes and passes > 1 and call.target.generation >= 3:
+        cycles /= 2  # Transpose mode.
+    return Cost(cycles, flops, flops * passes // rows, transposes, shape)
 
 
 def check_contraction(call: Instruction) -> None:
@@ -189,4 +194,4 @@ class nc_transpose(Instruction):
         if self.unit is Engine.vector:
             return Cost(QUADRANT, transposes=True)
         rows = self.data.partitions
-        return systolic(rows, self.data.free, rows, self.data.dtype, transposes=True)
+        return systolic(self, (rows, self.data.free, rows), self.data.dtype, transposes=True)
