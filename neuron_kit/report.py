@@ -36,6 +36,23 @@ class KernelVerdict:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """What one case of a kernel that passed is expected to cost."""
+
+    kernel: str
+    inputs: str
+    #: With the keys of neuron-explorer's summary. None if there is a `reason` for having none.
+    summary: dict[str, Any] | None = None
+    #: Table -> column -> values, where they were asked for.
+    tables: dict[str, dict[str, list[Any]]] | None = None
+    #: The work of each source line, the costliest first. A save leaves it out.
+    lines: list[dict[str, Any]] = field(default_factory=list)
+    #: What the model had to assume, such as the trips of a loop that depends on data.
+    notes: list[str] = field(default_factory=list)
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
 class FileReport:
     file: str
     kernels: tuple[KernelVerdict, ...] = ()
@@ -43,6 +60,8 @@ class FileReport:
     #: Every path that the verdict rests on, with the digest of the bytes that were read, or None
     #: where an import looked for a file and found none.
     dependencies: dict[str, str | None] = field(default_factory=dict)
+    #: They follow the verdict and are no part of it, so their arrival restarts no compile.
+    estimates: tuple[Estimate, ...] = field(default=(), compare=False)
 
     @property
     def failed(self) -> bool:
@@ -60,4 +79,5 @@ class FileReport:
             kernels=tuple(map(KernelVerdict.from_json, fields["kernels"])),
             diagnostics=tuple(map(Diagnostic.from_json, fields["diagnostics"])),
             dependencies=fields["dependencies"],
+            estimates=tuple(Estimate(**each) for each in fields.get("estimates", ())),
         )

@@ -49,6 +49,16 @@ def is_python_name(name: str) -> bool:
     return name.lower().endswith(".py") and not name.startswith(".")
 
 
+def is_profile_name(name: str) -> bool:
+    """Whether this may be a summary, a trace or the mark of a folder of a profile's tables."""
+    name = name.lower()
+    return (name.endswith((".json", ".ntff")) or name == "summary.parquet") and name[0] != "."
+
+
+def is_watched_name(name: str) -> bool:
+    return is_python_name(name) or is_profile_name(name)
+
+
 def is_skipped_folder_name(name: str) -> bool:
     return name.startswith(".") or name in FOREIGN_FOLDERS
 
@@ -72,9 +82,11 @@ class Scanner:
         return self._exclude is not None and bool(self._exclude.ignores(path))
 
     def walk(
-        self, before_listing: Callable[[str], None] | None = None
+        self,
+        before_listing: Callable[[str], None] | None = None,
+        wanted: Callable[[str], bool] = is_python_name,
     ) -> Iterator[tuple[str, list[str]]]:
-        """Each of the project's folders with its Python files. Folder links are not followed."""
+        """Each of the project's folders with its `wanted` files. Folder links are not followed."""
         waiting = [(self._root, self._inherited_rules())]
         while waiting:
             folder, rules = waiting.pop()
@@ -92,7 +104,7 @@ class Scanner:
                 if entry.is_dir(follow_symlinks=False):
                     if self._enters(entry, rules):
                         waiting.append((entry.path, rules))
-                elif is_python_name(name) and _is_file(entry) and not self._names(entry.path):
+                elif wanted(name) and _is_file(entry) and not self._names(entry.path):
                     files.append(entry.path)
             yield folder, files
 

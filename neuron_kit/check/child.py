@@ -17,7 +17,7 @@ from dataclasses import asdict
 from typing import NoReturn
 
 from neuron_kit.check.file import check_file
-from neuron_kit.check.request import CheckRequest
+from neuron_kit.check.request import CheckRequest, Detail
 from neuron_kit.check.stops import TIMER_SIGNALS, WALL_CLOCK_FACTOR, Stop
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
@@ -30,7 +30,12 @@ MEMORY_INTERVAL = 0.05
 
 
 def run_child(
-    request: CheckRequest, finished: int, stop: Stop | None, events: int, stack: int
+    request: CheckRequest,
+    detail: Detail | None,
+    finished: int,
+    stop: Stop | None,
+    events: int,
+    stack: int,
 ) -> NoReturn:
     """Check the kernels after the first `finished`. `stop` is what happened to the next one."""
     try:
@@ -38,7 +43,10 @@ def run_child(
         try:
             _isolate(request, events, stack)
             reporter.restart_clock()
-            check_file(request, reporter, finished, stop)
+            if detail:
+                _check_and_estimate(request, reporter, detail, finished, stop)
+            else:
+                check_file(request, reporter, finished, stop)
             reporter.send("end", None)
         except KitError as error:
             reporter.send("refusal", str(error))
@@ -48,6 +56,19 @@ def run_child(
     finally:
         # The parent's stack and exit handlers are not ours to run.
         os._exit(0)
+
+
+def _check_and_estimate(
+    request: CheckRequest, reporter: _Reporter, detail: Detail, finished: int, stop: Stop | None
+) -> None:
+    from neuron_kit.check.estimating import Estimator
+
+    estimator = Estimator(reporter, detail)
+    check_file(request, reporter, finished, stop, estimator)
+    reporter.send("checked", None)
+    for estimate in estimator.estimates():
+        reporter.restart_clock()
+        reporter.send("estimate", vars(estimate))
 
 
 class _Reporter:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from neuron_kit import codes, nki
 from neuron_kit.check.calls import check_call
@@ -20,6 +20,7 @@ from neuron_kit.check.cases import (
 )
 from neuron_kit.check.findings import Findings
 from neuron_kit.check.locations import at_kernel, located
+from neuron_kit.check.overrides import apply_overrides
 from neuron_kit.check.reach import Function, definition_of
 from neuron_kit.check.reporting import Dependencies, Reporter
 from neuron_kit.check.request import CheckRequest
@@ -34,8 +35,17 @@ from neuron_kit.load.source import Source, SourceFault, read_source
 from neuron_kit.nki.source import diagnose_exception
 from neuron_kit.report import KernelVerdict
 
+if TYPE_CHECKING:
+    from neuron_kit.check.estimating import Estimator
 
-def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: Stop | None) -> None:
+
+def check_file(
+    request: CheckRequest,
+    reporter: Reporter,
+    finished: int,
+    stop: Stop | None,
+    estimator: Estimator | None = None,
+) -> None:
     """Report on the kernels after the first `finished`. `stop` ended the last try at the next."""
     try:
         source = read_source(Path(request.file))
@@ -50,7 +60,7 @@ def check_file(request: CheckRequest, reporter: Reporter, finished: int, stop: S
     for kernel in kernels[finished:]:
         reporter.begin()
         others = [other for other in kernels if other is not kernel]
-        _KernelCheck(request, reporter, dependencies, source, kernel).run(others, stop)
+        _KernelCheck(request, reporter, dependencies, source, kernel, estimator).run(others, stop)
         stop = None
     if not request.kernel:
         for name in sorted(request.named.keys() - {kernel.name for kernel in kernels}):
@@ -83,7 +93,12 @@ class _KernelCheck:
         dependencies: Dependencies,
         source: Source,
         kernel: KernelSite,
+        estimator: Estimator | None,
     ) -> None:
+        self._estimator = estimator
+        self._overrides = (
+            apply_overrides(request.overrides, source, kernel) if request.overrides else {}
+        )
         self._request = request
         self._reporter = reporter
         self._source = source
@@ -112,12 +127,12 @@ class _KernelCheck:
         if self._suspects and self._suspects.likeliest:
             diagnostics.append(self._suspects.likeliest)
         self._dependencies.report()
-        self._reporter.verdict(
-            KernelVerdict(
-                self._request.file, kernel.name, kernel.line, status, self._target, reason=reason
-            ),
-            [replace(found, kernel=kernel.name) for found in diagnostics],
+        verdict = KernelVerdict(
+            self._request.file, kernel.name, kernel.line, status, self._target, reason=reason
         )
+        self._reporter.verdict(verdict, [replace(d, kernel=kernel.name) for d in diagnostics])
+        if self._estimator:
+            self._estimator.conclude(verdict)
 
     def _apply_static_rules(self) -> None:
         sources = self._sources()
@@ -192,9 +207,12 @@ class _KernelCheck:
         if not callable(self._loaded):
             reason = f"`{self._kernel.name}` is not a function once its file is loaded"
             raise NotLoadable(reason, None, None)
-        for arguments in case.arguments(self._loader):
+        for number, arguments in enumerate(case.arguments(self._loader), 1):
             self._dependencies.report()
-            result = check_call(self._loaded, arguments, self._target)
+            result = check_call(self._loaded, arguments | self._overrides, self._target)
+            if self._estimator:
+                inputs = case.text if number == 1 else f"{case.text} #{number}"
+                self._estimator.keep(self._kernel.name, inputs, result.traces)
             if self._suspects:
                 self._suspects.read(result.traces)
             ended = bool(result.traces) and all(trace.complete for trace in result.traces)

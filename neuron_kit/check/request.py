@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from neuron_kit.target import Target
+
+#: How much to estimate. "save" is "summary", but nothing at all for a file with an error.
+Detail = Literal["save", "summary", "tables"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class CheckRequest:
     memory_limit: int = 2 << 30
     #: What a compiler error says of its place, for `check.suspects` to search the traces.
     clue: str | None = None
+    #: One choice of `tune`, written like a case. See `check.overrides`.
+    overrides: str = ""
 
     def plan_for(self, kernel: str | None) -> KernelPlan:
         return self.named.get(kernel or "", self.default)

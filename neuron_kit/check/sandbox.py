@@ -11,11 +11,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from neuron_kit.check.request import CheckRequest
+from neuron_kit.check.request import CheckRequest, Detail
 from neuron_kit.check.stops import WALL_CLOCK_FACTOR, Stop, read_stop
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
-from neuron_kit.report import FileReport, KernelVerdict
+from neuron_kit.report import Estimate, FileReport, KernelVerdict
 from neuron_kit.target import Target
 
 #: Seconds between two looks at `cancelled`.
@@ -30,7 +30,8 @@ class Cancelled(Exception):
 
 def preload() -> None:
     """Import all that a child needs, so that every fork starts warm."""
-    import neuron_kit.check.child  # noqa: F401
+    import neuron_kit.check.child
+    import neuron_kit.check.estimating  # noqa: F401
     from neuron_kit.nki.api import modules
 
     # Built and cached, not installed: only a child ever has a module called `nki`.
@@ -38,19 +39,23 @@ def preload() -> None:
 
 
 def check_in_child(
-    request: CheckRequest, cancelled: Callable[[], bool] | None = None
+    request: CheckRequest,
+    cancelled: Callable[[], bool] | None = None,
+    estimate: Detail | None = None,
+    checked: Callable[[FileReport], None] | None = None,
 ) -> FileReport:
     """Raises `Cancelled` soon after `cancelled()` turns true.
 
     A kernel that takes its child down costs only its own verdict: a new child explains what
-    happened to it, and goes on with the next kernel.
+    happened to it, and goes on with the next kernel. With `estimate`, the verdicts go to `checked`
+    before any estimate is begun, and nothing that happens to an estimate changes them.
     """
-    progress = _Progress()
+    progress = _Progress(request.file, checked)
     stop: Stop | None = None
     while True:
         finished = len(progress.kernels)
-        status, stack = _run_child(request, progress, stop, cancelled)
-        if progress.complete:
+        status, stack = _run_child(request, estimate, progress, stop, cancelled)
+        if progress.complete or progress.estimating:
             break
         stuck = stop is not None and len(progress.kernels) == finished
         stop = read_stop(status, stack, progress.dependencies, request.time_limit)
@@ -61,20 +66,26 @@ def check_in_child(
                 KernelVerdict(request.file, None, None, "failed", request.default.target)
             )
             break
-    return FileReport(
-        request.file, tuple(progress.kernels), tuple(progress.diagnostics), progress.dependencies
-    )
+    return progress.report()
 
 
 @dataclass
 class _Progress:
     """What the children have said so far."""
 
+    file: str
+    checked: Callable[[FileReport], None] | None
+    estimates: list[Estimate] = field(default_factory=list)
     kernels: list[KernelVerdict] = field(default_factory=list)
     diagnostics: list[Diagnostic] = field(default_factory=list)
     dependencies: dict[str, str | None] = field(default_factory=dict)
     running: bool = False
+    estimating: bool = False
     complete: bool = False
+
+    def report(self) -> FileReport:
+        found = tuple(self.kernels), tuple(self.diagnostics)
+        return FileReport(self.file, *found, self.dependencies, tuple(self.estimates))
 
     def receive(self, event: str, content: Any) -> None:
         if event == "read":
@@ -87,6 +98,12 @@ class _Progress:
             self.running = False
             self.kernels.append(KernelVerdict.from_json(content["kernel"]))
             self.diagnostics += map(Diagnostic.from_json, content["diagnostics"])
+        elif event == "checked":
+            self.estimating = True
+            if self.checked:
+                self.checked(self.report())
+        elif event == "estimate":
+            self.estimates.append(Estimate(**content))
         elif event == "bug":
             _log_bug(content)
         elif event == "refusal":
@@ -107,6 +124,7 @@ def _log_bug(details: str) -> None:
 
 def _run_child(
     request: CheckRequest,
+    estimate: Detail | None,
     progress: _Progress,
     stop: Stop | None,
     cancelled: Callable[[], bool] | None,
@@ -120,7 +138,7 @@ def _run_child(
         try:
             pid = os.fork()
             if pid == 0:
-                run_child(request, len(progress.kernels), stop, events_end, stack_end)
+                run_child(request, estimate, len(progress.kernels), stop, events_end, stack_end)
         finally:
             os.close(events_end)
             os.close(stack_end)

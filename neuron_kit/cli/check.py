@@ -73,6 +73,21 @@ def command(output_format: str, **options: Any) -> None:
 
 
 def check_paths(
+    paths: tuple[Path, ...], kernel: str | None, **options: Any
+) -> list[tuple[CheckRequest, FileReport]]:
+    requests = plan_paths(paths, kernel, **options)
+    checked = [(request, check_in_child(request)) for request in requests]
+    require_kernel(kernel, paths, [report for _, report in checked])
+    return checked
+
+
+def require_kernel(kernel: str | None, paths: Sequence[Path], reports: list[FileReport]) -> None:
+    if kernel and not any(report.kernels for report in reports):
+        where = ", ".join(map(str, paths)) or "this folder"
+        raise KitError(f"no kernel named `{kernel}` in {where}: leave out --kernel to see them all")
+
+
+def plan_paths(
     paths: tuple[Path, ...],
     kernel: str | None,
     inputs: tuple[str, ...],
@@ -80,7 +95,7 @@ def check_paths(
     lnc: int | None,
     nki: str | None,
     time_limit: float | None = None,
-) -> list[tuple[CheckRequest, FileReport]]:
+) -> list[CheckRequest]:
     for case in inputs:
         try:
             parse_inputs(case)
@@ -88,7 +103,7 @@ def check_paths(
             raise KitError(f"--inputs: {error}") from None
     config_of = functools.cache(load_config)
     files = dict(_files(paths or [Path()], lambda path: config_of(find_workspace(path))))
-    requests = [
+    return [
         plan_check(
             file,
             config,
@@ -101,11 +116,6 @@ def check_paths(
         )
         for file, config in files.items()
     ]
-    checked = [(request, check_in_child(request)) for request in requests]
-    if kernel and not any(report.kernels for _, report in checked):
-        where = ", ".join(map(str, paths)) or "this folder"
-        raise KitError(f"no kernel named `{kernel}` in {where}: leave out --kernel to see them all")
-    return checked
 
 
 def _files(

@@ -19,6 +19,8 @@ COMMANDS = {
     "check": "Check kernels with the kit's own front end.",
     "compile": "Compile kernels with neuronx-cc, here or over SSH.",
     "profile": "Capture, summarise, query, compare and draw profiles.",
+    "estimate": "Predict kernels' time and bottleneck, without hardware.",
+    "tune": "Rank choices of a kernel's parameters by estimated time.",
     "explain": "Explain a diagnostic code.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",

@@ -1,4 +1,4 @@
-"""File events, reduced to one question: which Python files must be looked at again?"""
+"""File events, reduced to one question: which files must be looked at again?"""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from watchdog.observers import Observer
 
 from neuron_kit.feedback.wakeup import Wakeup
 from neuron_kit.paths import CONFIG_NAME
-from neuron_kit.scan import FOREIGN_MARKERS, IGNORE_FILE, is_python_name, is_skipped_folder_name
+from neuron_kit.scan import FOREIGN_MARKERS, IGNORE_FILE, is_skipped_folder_name, is_watched_name
 
 #: Files that decide which folders belong to the project.
 LAYOUT_FILES = FOREIGN_MARKERS | {IGNORE_FILE, CONFIG_NAME}
@@ -104,7 +104,7 @@ class InotifyChanges:
                 rescan = True  # an event without a name is on the folder itself, or an overflow
             elif mask & flags.IN_ISDIR:
                 rescan |= not is_skipped_folder_name(name)
-            elif is_python_name(name) and watch in self._folders:
+            elif is_watched_name(name) and watch in self._folders:
                 saved.add(os.path.join(self._folders[watch], name))
         return None if rescan else saved
 
@@ -143,7 +143,7 @@ class ObservedChanges(events.FileSystemEventHandler):
             if event.is_directory:
                 relevant = not is_skipped_folder_name(name)
             else:
-                relevant = is_python_name(name) or name in LAYOUT_FILES
+                relevant = is_watched_name(name) or name in LAYOUT_FILES
             if (relevant and folder in self._folders) or path in self._folders:
                 self._wakeup.ring()
 

@@ -25,18 +25,30 @@ PROBE_DELAY = 0.3
 
 def preload() -> None:
     """Import in one thread, so that no child is forked in the middle of another's import."""
+    import neuron_kit.profile.estimated  # noqa: F401
     from neuron_kit.check import sandbox
 
     sandbox.preload()
 
 
-def check(job: Job, overdue: Callable[[Job, Diagnostic], None]) -> FileReport | None:
+def check(
+    job: Job,
+    overdue: Callable[[Job, Diagnostic], None],
+    checked: Callable[[Job, FileReport], None],
+) -> FileReport | None:
+    """The report with its estimates. `checked` gets the verdict before they are begun."""
     from neuron_kit.check.sandbox import check_in_child
 
     before = {path: signature(path) for path in job.sources}
     try:
-        with _probed(job, overdue):
-            report = check_in_child(job.request, lambda: job.cancelled)
+        with _probed(job, overdue) as end_probe:
+
+            def on_verdict(verdict: FileReport) -> None:
+                end_probe()
+                if not verdict.failed:  # else there is no estimate, and the job ends now
+                    checked(job, verdict)
+
+            report = check_in_child(job.request, lambda: job.cancelled, "save", on_verdict)
     except Exception as error:
         if job.cancelled:
             return None
@@ -53,7 +65,7 @@ def check(job: Job, overdue: Callable[[Job, Diagnostic], None]) -> FileReport | 
 
 
 @contextlib.contextmanager
-def _probed(job: Job, overdue: Callable[[Job, Diagnostic], None]) -> Iterator[None]:
+def _probed(job: Job, overdue: Callable[[Job, Diagnostic], None]) -> Iterator[Callable[[], None]]:
     """Beside a slow check, run one with a short limit, which tells where the time goes."""
     from neuron_kit.check.sandbox import Cancelled, check_in_child
 
@@ -73,7 +85,7 @@ def _probed(job: Job, overdue: Callable[[Job, Diagnostic], None]) -> Iterator[No
     prober = threading.Thread(target=probe, daemon=True)
     prober.start()
     try:
-        yield
+        yield over.set
     finally:
         over.set()
         prober.join()

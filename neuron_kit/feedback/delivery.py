@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from neuron_kit.feedback import attribution, messages
+from neuron_kit.feedback import attribution, messages, timings
 from neuron_kit.feedback.notices import Notice
 from neuron_kit.feedback.sessions import Session
 from neuron_kit.feedback.situation import Situation
@@ -11,17 +11,28 @@ from neuron_kit.feedback.situation import Situation
 BLOCKS_PER_TURN = 3
 
 
-def at_session_start(session: Session, situation: Situation) -> str:
+def at_session_start(session: Session, situation: Situation, profiles: dict[str, str]) -> str:
+    session.told_profiles = profiles
+    timings.catch_up(session, situation)
     attribution.begin_turn(session, situation)
     session.told_errors, session.told_others = {}, {}
     _catch_up(session, situation)
     return messages.session_summary(situation)
 
 
-def at_prompt(session: Session, situation: Situation) -> str:
+def has_unseen_error(session: Session, situation: Situation) -> bool:
+    return any(
+        n.key not in session.told_errors or n.key in session.lapsed for n in situation.errors
+    )
+
+
+def at_prompt(session: Session, situation: Situation, measured: list[str]) -> str:
     attribution.begin_turn(session, situation)
     unseen, repaired = _catch_up(session, situation)
-    return messages.news(situation, unseen, repaired) if unseen or repaired else ""
+    figures = measured + timings.catch_up(session, situation)
+    if not (unseen or repaired or figures):
+        return ""
+    return messages.news(situation, unseen, repaired, figures)
 
 
 def at_stop(session: Session, situation: Situation) -> str:

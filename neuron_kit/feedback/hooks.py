@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from neuron_kit.feedback import attribution, delivery, evidence
+from neuron_kit.feedback.arrivals import MOST_SUMMARISED, new_since
 from neuron_kit.feedback.sessions import open_session
 from neuron_kit.feedback.situation import Situation, file_digest, observe
 
@@ -27,14 +28,10 @@ PATIENCE = {
 }
 #: Stop's wait for checks and second opinions together. Kiro ends the hook at 60 seconds.
 STOP_SECONDS = 45.0
+#: A prompt with no new error to report waits this long for estimates and profiles' summaries.
+FIGURES_SECONDS = 3.0
 COMMAND_LIMIT = 4096
 PATH_LIMIT = 4096
-
-_SPEAKERS = {
-    "SessionStart": delivery.at_session_start,
-    "UserPromptSubmit": delivery.at_prompt,
-    "Stop": delivery.at_stop,
-}
 
 
 def answer(event: str, payload: bytes, verdicts: Verdicts) -> str:
@@ -56,10 +53,15 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
     if event in FILE_EVENTS:
         _record_edit(workspace, session_id, _text(fields, "file_path"))
 
+    measured: list[str] = []
     if event == "Stop":
         situation = _observe_at_stop(verdicts, session_id)
+    elif event == "UserPromptSubmit":
+        situation, measured = _observe_at_prompt(verdicts, session_id)
     else:
         situation = observe(verdicts, PATIENCE[event])
+    if event == "SessionStart" and not situation.errors:
+        situation = _with_estimates(verdicts, situation, time.monotonic() + FIGURES_SECONDS)
     with open_session(workspace, session_id) as session:
         delivery.note_lapsed_errors(session, situation)
         if event in FILE_EVENTS:
@@ -72,12 +74,43 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
         if event == "PostToolUse":
             attribution.after_command(session, situation)
             return ""
-        message = _SPEAKERS[event](session, situation)
+        if event == "SessionStart":
+            message = delivery.at_session_start(session, situation, verdicts.profiles())
+        elif event == "UserPromptSubmit":
+            message = delivery.at_prompt(session, situation, measured)
+        else:
+            message = delivery.at_stop(session, situation)
 
     message = "\n\n".join(filter(None, [message, evidence.take_canary(workspace, event)]))
     if message and event == "Stop":
         message = json.dumps({"decision": "block", "reason": message})
     return message and message + "\n"
+
+
+def _observe_at_prompt(verdicts: Verdicts, session_id: str) -> tuple[Situation, list[str]]:
+    """Also the lines on new profiles. Figures that an error would have to wait for come later."""
+    with verdicts.lock:
+        situation = observe(verdicts, PATIENCE["UserPromptSubmit"])
+        present = verdicts.profiles()
+        with open_session(verdicts.workspace, session_id) as session:
+            urgent = delivery.has_unseen_error(session, situation)
+            new = new_since(session.told_profiles, present)
+        deadline = time.monotonic() + (0 if urgent else FIGURES_SECONDS)
+        lines = verdicts.arrivals.summaries(new, deadline) if new else {}
+        if not urgent:
+            situation = _with_estimates(verdicts, situation, deadline)
+    if not lines:
+        return situation, []
+    unready = set(list(new)[:MOST_SUMMARISED]) - lines.keys()
+    with open_session(verdicts.workspace, session_id) as session:
+        session.told_profiles = {path: present[path] for path in present.keys() - unready}
+    older = len(new) - len(lines) - len(unready)
+    rest = [f"{older} more new profile(s) were not summarised"] if older else []
+    return situation, [*lines.values(), *rest]
+
+
+def _with_estimates(verdicts: Verdicts, situation: Situation, deadline: float) -> Situation:
+    return observe(verdicts, 0) if verdicts.await_estimates(deadline) else situation
 
 
 def _observe_at_stop(verdicts: Verdicts, session_id: str) -> Situation:

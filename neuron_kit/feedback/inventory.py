@@ -1,4 +1,4 @@
-"""Which of a workspace's files may hold kernels."""
+"""Which of a workspace's files may hold kernels, and which may be profiles."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Protocol
 
 from neuron_kit.feedback.digests import ContentCache
 from neuron_kit.load.kernels import may_hold_kernels
-from neuron_kit.scan import Scanner
+from neuron_kit.scan import Scanner, is_profile_name, is_watched_name
 
 #: Up to this many files and folders, a rescan costs about a millisecond. It is done regardless, in
 #: case the file system loses events.
@@ -30,12 +30,13 @@ class Changes(Protocol):
         """Stop watching all other folders."""
 
     def take(self) -> set[str] | None:
-        """The Python files touched since the last call, or None if only a rescan can tell."""
+        """The watched files touched since the last call, or None if only a rescan can tell."""
 
 
 class Inventory:
     def __init__(self, workspace: Path, changes: Changes | None) -> None:
         self.files: set[str] = set()
+        self.possible_profiles: set[str] = set()
         self._workspace = workspace
         self._changes = changes
         self._needs_verdict = ContentCache(may_hold_kernels)
@@ -69,11 +70,14 @@ class Inventory:
             self.rescan()
 
     def rescan(self) -> None:
-        listing = dict(self._scanner.walk(self._changes.watch if self._changes else None))
+        watch = self._changes.watch if self._changes else None
+        listing = dict(self._scanner.walk(watch, is_watched_name))
         paths = {path for files in listing.values() for path in files}
+        self.possible_profiles = {path for path in paths if is_profile_name(os.path.basename(path))}
+        paths -= self.possible_profiles
         self.files = {path for path in paths if self._needs_verdict.of(path)}
         self._needs_verdict.keep(paths)
-        self._size = len(listing) + len(paths)
+        self._size = len(listing) + len(paths) + len(self.possible_profiles)
         self._scanned = True
         if self._changes:
             self._changes.keep(set(listing))
@@ -83,7 +87,12 @@ class Inventory:
     def _look_at(self, path: str) -> None:
         self.files.discard(path)
         self._links.discard(path)
+        self.possible_profiles.discard(path)
         if self._scanner.excludes(path):
+            return
+        if is_profile_name(os.path.basename(path)):
+            if os.path.isfile(path):
+                self.possible_profiles.add(path)
             return
         if os.path.islink(path):
             self._links.add(path)

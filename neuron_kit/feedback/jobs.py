@@ -21,6 +21,8 @@ class Job:
     basis: FileReport | None = None
     #: Where a running job spends its time, once it has taken unusually long.
     overdue: Diagnostic | None = field(default=None, compare=False)
+    #: The verdict of a job that goes on to estimate.
+    checked: FileReport | None = field(default=None, compare=False)
     cancelled: bool = field(default=False, compare=False)
 
 
@@ -52,10 +54,16 @@ class Jobs:
         return len(self._waiting) + len(self.running)
 
     @property
+    def only_estimating(self) -> bool:
+        return not self._waiting and all(job.checked for job in self.running.values())
+
+    @property
     def only_overdue(self) -> bool:
         """Whether nothing can be expected to finish soon."""
-        stuck = not self._waiting or len(self.running) >= self._most_workers
-        return stuck and all(job.overdue for job in self.running.values())
+        running = self.running.values()
+        if not self._waiting:
+            return all(job.overdue or job.checked for job in running)
+        return len(running) >= self._most_workers and all(job.overdue for job in running)
 
     def want(self, jobs: dict[str, Job]) -> None:
         """Make these the only jobs. One that is already running carries on."""

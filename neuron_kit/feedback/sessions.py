@@ -28,6 +28,12 @@ class Session:
     asked: dict[str, str] = field(default_factory=dict)
     #: Told errors that went away since the last prompt. One that comes back is news again.
     lapsed: list[str] = field(default_factory=list)
+    #: File -> a digest of the save whose estimates the agent has seen.
+    told_saves: dict[str, str] = field(default_factory=dict)
+    #: File -> kernel -> case -> the seconds that it was told.
+    told_times: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    #: Measured profiles that are no news, likewise by their state.
+    told_profiles: dict[str, str] = field(default_factory=dict)
 
     #: Errors that cannot block in this turn: someone else's, or delivered by Stop already.
     excused: list[str] = field(default_factory=list)

@@ -37,6 +37,8 @@ class Situation:
     overruled: frozenset[str]
     #: What follows the kit's check, such as "a compile by neuronx-cc on trn-box".
     reviews: tuple[str, ...]
+    #: The kit's own reports on the files whose estimates are in.
+    estimated: dict[str, FileReport]
 
     @property
     def errors(self) -> list[Notice]:
@@ -84,6 +86,7 @@ def observe(verdicts: Verdicts, patience: float, wait_for_overdue: bool = False)
         awaiting=verdicts.awaiting,
         overruled=frozenset().union(*(stage.overruled for stage in verdicts.stages)),
         reviews=tuple(stage.reviewer.description for stage in verdicts.stages if stage.reviewer),
+        estimated=verdicts.estimated,
     )
 
 

@@ -15,6 +15,7 @@ from neuron_kit.config import Config, load_config
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.feedback import checks
+from neuron_kit.feedback.arrivals import Arrivals
 from neuron_kit.feedback.compiling import compiler_for
 from neuron_kit.feedback.digests import ContentCache
 from neuron_kit.feedback.inventory import Changes, Inventory
@@ -49,12 +50,13 @@ class Verdicts:
         #: Grows whenever any of the above changes.
         self.generation = 0
         self.lock = threading.Condition()
+        self.arrivals = Arrivals(self.workspace, self.lock)
+        self._lasting = lasting
         self._inventory = Inventory(self.workspace, changes)
         self._digests = ContentCache(digest)
         self._store = Store(self.workspace)
-        self._jobs = Jobs(
-            self.lock, checks.WORKERS, lambda job: checks.check(job, self._warn), self._finish
-        )
+        check = functools.partial(checks.check, overdue=self._warn, checked=self._checked)
+        self._jobs = Jobs(self.lock, checks.WORKERS, check, self._finish)
         #: Each stage reviews the report that the one before it gives.
         self.stages = [
             SecondOpinions(self.lock, find, self._reconcile, lasting)
@@ -70,14 +72,38 @@ class Verdicts:
         """The pending files whose check is taking unusually long, and where."""
         return {file: job.overdue for file, job in self._jobs.running.items() if job.overdue}
 
+    @property
+    def estimated(self) -> dict[str, FileReport]:
+        """The kit's own current reports that have estimates."""
+        settled = ((f, self._last.get(f)) for f in self.reports if f not in self._jobs.running)
+        return {file: report for file, report in settled if report and report.estimates}
+
+    def profiles(self) -> dict[str, str]:
+        """The measured profiles in the workspace, as `Arrivals.present` gives them."""
+        return self.arrivals.present(self._inventory.possible_profiles)
+
     def current(
         self, deadline: float | None = None, wait_for_overdue: bool = True
     ) -> dict[str, FileReport]:
         """Account for every finished save, waiting for checks until `deadline` (monotonic)."""
         jobs = self._jobs
         with self.lock:
-            self._wait(lambda: not jobs.busy if wait_for_overdue else jobs.only_overdue, deadline)
+            self._wait(
+                lambda: jobs.only_estimating if wait_for_overdue else jobs.only_overdue, deadline
+            )
             return dict(self.reports)
+
+    def await_estimates(self, deadline: float) -> bool:
+        """Whether there were any to wait for."""
+        with self.lock:
+            jobs = [job for job in self._jobs.running.values() if job.checked]
+            self.lock.wait_for(
+                lambda: (
+                    not any(job is other for job in jobs for other in self._jobs.running.values())
+                ),
+                deadline - time.monotonic(),
+            )
+            return bool(jobs)
 
     def await_opinion(self, files: Collection[str], deadline: float) -> None:
         """Wait until one of `files` gets the second opinion that it lacks, or is saved again."""
@@ -149,11 +175,18 @@ class Verdicts:
         if due:
             checks.preload()
         self._jobs.want(due)
+        for file, job in self._jobs.running.items():
+            if job.checked:
+                if holds(job.checked, on_disk):
+                    reports[file] = job.checked
+                else:
+                    job.checked = None  # Its verdict is out of date, so it must be waited for.
+        pending = due.keys() - reports.keys()
         awaiting: dict[str, str] = {}
         for stage in self.stages:
             reports = stage.review(reports, self._requests, on_disk, awaiting)
-        if (reports, set(due), awaiting) != (self.reports, self.pending, self.awaiting):
-            self.reports, self.pending, self.awaiting = reports, set(due), awaiting
+        if (reports, pending, awaiting) != (self.reports, self.pending, self.awaiting):
+            self.reports, self.pending, self.awaiting = reports, pending, awaiting
             self._announce()
 
     def _kernel_files(self) -> list[str]:
@@ -185,9 +218,16 @@ class Verdicts:
         else:
             self._reconcile()
 
+    def _checked(self, job: Job, verdict: FileReport) -> None:
+        # A process that ends with its answer would lose the estimate, and store no report.
+        if self._lasting:
+            with self.lock:
+                job.checked, job.overdue = verdict, None
+                self.lock.notify_all()
+
     def _warn(self, job: Job, warning: Diagnostic) -> None:
         with self.lock:
-            job.overdue = warning
+            job.overdue = None if job.checked else warning
             self._announce()
 
     def _announce(self) -> None:

@@ -18,6 +18,7 @@ from pathlib import Path
 from neuron_kit.check.sandbox import preload
 from neuron_kit.failures import log_failure
 from neuron_kit.feedback import control, protocol
+from neuron_kit.feedback.arrivals import new_since
 from neuron_kit.feedback.changes import open_changes
 from neuron_kit.feedback.digests import signature
 from neuron_kit.feedback.server import Server
@@ -86,13 +87,18 @@ class Watcher:
     def _follow_events(self) -> None:
         try:
             self.verdicts.catch_up()
+            with self.verdicts.lock:
+                old = self.verdicts.profiles()
             while self._changes:
                 select.select([self._changes], [], [])
                 started = time.monotonic()
                 if not control.is_workspace(self._workspace):
                     self.server.stop.ring()
                     return
-                self.verdicts.follow_events()
+                with self.verdicts.lock:
+                    self.verdicts.follow_events()
+                    present = self.verdicts.profiles()
+                    self.verdicts.arrivals.start(new_since(old, present))
                 time.sleep(min(1.0, REST_FACTOR * (time.monotonic() - started)))
         except Exception:
             log_failure("watcher", str(self._workspace))

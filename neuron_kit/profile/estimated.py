@@ -11,9 +11,17 @@ from neuron_kit.report import Estimate, FileReport, KernelVerdict
 def estimate_file(request: CheckRequest, tables: bool = False) -> tuple[FileReport, list[Profile]]:
     """The verdicts, and a profile for each case of each kernel that passed."""
     report = check_in_child(request, estimate="tables" if tables else "summary")
+    return report, [profile for _, profile in profiles_of(report)]
+
+
+def profiles_of(report: FileReport) -> list[tuple[Estimate, Profile]]:
     verdicts = {kernel.name: kernel for kernel in report.kernels}
     timed = [each for each in report.estimates if each.summary]
-    return report, [profile_of(each, verdicts[each.kernel]) for each in timed]
+    return [(each, profile_of(each, verdicts[each.kernel])) for each in timed]
+
+
+def headline(profile: Profile) -> str:
+    return f"{profile.total_time_us:,.1f} us, bottleneck {profile.bottleneck or 'none'}"
 
 
 def profile_of(estimate: Estimate, kernel: KernelVerdict) -> Profile:

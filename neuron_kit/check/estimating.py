@@ -1,0 +1,80 @@
+"""Estimates of the kernels that passed, made in the checking child once every verdict is out."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from neuron_kit.check.reporting import Reporter
+from neuron_kit.check.request import Detail
+from neuron_kit.estimate import LineCost, schedule
+from neuron_kit.nki.trace import Trace
+from neuron_kit.report import Estimate, KernelVerdict
+
+#: Traces wait in memory for the file's last verdict, and must not crowd out a later check.
+MAX_KEPT_STEPS = 2_000_000
+
+
+@dataclass(frozen=True)
+class _Call:
+    estimate: Estimate
+    traces: Sequence[Trace]
+
+
+class Estimator:
+    def __init__(self, reporter: Reporter, detail: Detail) -> None:
+        self._reporter = reporter
+        self._detail = detail
+        self._passed: list[_Call] = []
+        self._undecided: list[_Call] = []
+        self._any_failed = False
+
+    def keep(self, kernel: str, inputs: str, traces: Sequence[Trace]) -> None:
+        call = _Call(Estimate(kernel, inputs), traces)
+        calls = (*self._passed, *self._undecided, call)
+        if sum(len(trace.steps) for each in calls for trace in each.traces) > MAX_KEPT_STEPS:
+            reason = f"the file's cases issue over {MAX_KEPT_STEPS:,} instructions: try one alone"
+            call = _Call(replace(call.estimate, reason=reason), ())
+        self._undecided.append(call)
+
+    def conclude(self, verdict: KernelVerdict) -> None:
+        """The calls kept since the last verdict were this kernel's."""
+        if verdict.status == "passed":
+            self._passed += self._undecided
+        self._undecided = []
+        self._any_failed |= verdict.status == "failed"
+
+    def estimates(self) -> Iterator[Estimate]:
+        if self._any_failed and self._detail == "save":
+            return
+        gc.disable()  # As in tracing: many small objects, and no garbage.
+        for call in self._passed:
+            yield call.estimate if call.estimate.reason else self._estimate(call)
+
+    def _estimate(self, call: _Call) -> Estimate:
+        try:
+            planned = schedule(call.traces)
+            return replace(
+                call.estimate,
+                summary=planned.summary,
+                tables=planned.tables() if self._detail == "tables" else None,
+                lines=[] if self._detail == "save" else list(map(_line, planned.lines)),
+                notes=planned.assumptions,
+            )
+        except MemoryError:
+            reason = "the estimate ran out of memory"
+        except Exception as error:
+            self._reporter.bug()
+            reason = f"a bug in neuron-kit ({error!r})"
+        return replace(call.estimate, reason=reason)
+
+
+def _line(cost: LineCost) -> dict[str, object]:
+    return {
+        "file": cost.file,
+        "line": cost.line,
+        "time_us": round(cost.time * 1e6, 4),
+        "engine": cost.engine,
+        "instructions": cost.instructions,
+    }

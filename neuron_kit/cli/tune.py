@@ -1,0 +1,69 @@
+"""`neuron-kit tune`"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuron_kit.check.cases import choose_kernels
+from neuron_kit.check.request import CheckRequest
+from neuron_kit.check.sandbox import check_in_child
+from neuron_kit.cli.check import kernel_options, plan_paths, time_limit_option
+from neuron_kit.cli.options import echo_json, format_option
+from neuron_kit.cli.output import print_reports
+from neuron_kit.errors import KitError
+from neuron_kit.load.source import SourceFault, read_source
+from neuron_kit.profile.tuning import combinations, tune
+from neuron_kit.render.tuning import render_tuning, tuning_json
+
+
+@click.command()
+@kernel_options
+@click.option(
+    "--over",
+    multiple=True,
+    required=True,
+    metavar="NAME=1,2,4",
+    help="A parameter of the kernel, or a constant of its file, and its values. Repeat for more.",
+)
+@click.option("--top", type=click.IntRange(1), default=10, help="Rows of the text ranking.")
+@time_limit_option("Processor time for each choice.")
+@format_option()
+def command(over: tuple[str, ...], top: int, output_format: str, **options: Any) -> None:
+    """Check and estimate each combination of values, and rank the valid ones. Edits no file."""
+    choices = combinations(over)
+    requests = [
+        each for request in plan_paths(**options) for each in _kernels(request, output_format)
+    ]
+    if len(requests) != 1:
+        names = ", ".join(f"`{each.kernel}`" for each in requests)
+        if requests:
+            raise KitError(
+                f"tune takes one kernel: name its file, and with --kernel one of {names}"
+            )
+        named = f" named `{options['kernel']}`" if options["kernel"] else ""
+        raise KitError(f"found no kernel{named} to tune")
+
+    def progress(done: int) -> None:
+        if sys.stderr.isatty():
+            click.echo(f"\r{done} of {len(choices)} choices", err=True, nl=done == len(choices))
+
+    ranked, dropped = tune(requests[0], choices, progress)
+    kernel = str(requests[0].kernel)
+    if output_format == "json":
+        echo_json(tuning_json(kernel, ranked, dropped, Path.cwd()))
+    else:
+        click.echo(render_tuning(kernel, ranked, dropped, Path.cwd(), top))
+    sys.exit(0 if ranked else 1)
+
+
+def _kernels(request: CheckRequest, output_format: str) -> list[CheckRequest]:
+    try:
+        sites = choose_kernels(read_source(request.file), request)
+    except SourceFault:
+        sys.exit(print_reports([check_in_child(request)], output_format))
+    return [replace(request, kernel=site.name) for site in sites]

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+KERNEL = """\
+import nki
+import nki.isa as nisa
+import nki.language as nl
+
+HALF = 64
+ROWS = 2 * HALF
+
+# inputs: x=float32[512,2048]
+@nki.jit
+def copy(x, width=512):
+    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
+    for row in range(0, 512, ROWS):
+        for column in range(0, 2048, width):
+            tile = nl.ndarray((ROWS, width), dtype=x.dtype, buffer=nl.sbuf)
+            nisa.dma_copy(dst=tile, src=x[row : row + ROWS, column : column + width])
+            nisa.dma_copy(dst=out[row : row + ROWS, column : column + width], src=tile)
+    return out
+"""
+SECOND = KERNEL[KERNEL.index("# inputs") :].replace("def copy", "def other")
+
+
+@pytest.fixture
+def kernel(tmp_path):
+    path = tmp_path / "my kérnel.py"
+    path.write_text(KERNEL)
+    return path
+
+
+def document(result, status=0):
+    assert (result.returncode, result.stderr) == (status, "")
+    return json.loads(result.stdout)
+
+
+def test_an_estimate_gives_time_bottleneck_traffic_and_lines(kit, kernel):
+    [profile] = document(kit("estimate", kernel, "--format", "json"))["profiles"]
+    assert (profile["name"], profile["source"]) == ("copy", "estimated")
+    assert profile["hbm_read_bytes"] == profile["hbm_write_bytes"] == 512 * 2048 * 4
+    assert {(line["line"], line["instructions"]) for line in profile["lines"]} == {
+        (15, 16),
+        (16, 16),
+    }
+    text = kit("estimate", kernel).stdout
+    assert f"`copy` {profile['total_time_us']:,.1f} us, bottleneck {profile['bottleneck']}" in text
+    assert "my kérnel.py:15" in text and "not compiled or measured" in text
+
+
+def test_a_kernel_that_fails_gets_its_error_and_its_neighbour_an_estimate(kit, kernel):
+    kernel.write_text(KERNEL + SECOND.replace("(ROWS, width)", "(256, width)"))
+    found = document(kit("estimate", kernel, "--format", "json"), status=1)
+    assert [profile["name"] for profile in found["profiles"]] == ["copy"]
+    assert [each["name"] for each in found["not_estimated"]] == ["other"]
+    assert found["diagnostics"][0]["code"] == "NKI201"
+
+
+def test_a_kernel_without_inputs_is_told_what_to_add(kit, kernel):
+    kernel.write_text(KERNEL.replace("# inputs: x=float32[512,2048]\n", ""))
+    text = kit("estimate", kernel).stdout
+    assert "# inputs: x=" in text and "not estimated:" in text and " us" not in text
+
+
+def test_tune_ranks_parameters_and_constants_and_drops_what_fails(kit, kernel):
+    sweep = ("tune", kernel, "--over", "width=16,2048", "--over", "HALF=64,128")
+    found = document(kit(*sweep, "--format", "json"))
+    assert [choice["parameters"] for choice in found["ranked"]] == [
+        {"width": 2048, "HALF": 64},
+        {"width": 16, "HALF": 64},
+    ]
+    assert [choice["diagnostics"][0]["code"] for choice in found["dropped"]] == ["NKI201"] * 2
+    text = kit(*sweep).stdout
+    assert "2 of 4 choices are valid" in text and "NKI201" in text
+    assert kernel.read_text() == KERNEL
+
+    kernel.write_text(KERNEL.replace("width=512", "width=2048"))
+    [edited] = document(kit("estimate", kernel, "--format", "json"))["profiles"]
+    assert edited["total_time_us"] == found["ranked"][0]["total_time_us"]
+
+
+def test_a_sweep_without_a_valid_choice_fails(kit, kernel):
+    assert (
+        document(kit("tune", kernel, "--over", "HALF=128", "--format", "json"), 1)["ranked"] == []
+    )
+
+
+@pytest.mark.parametrize(
+    ("sweeps", "cause"),
+    [
+        (["width"], "the form is NAME=1,2,4"),
+        (["width=1,,2"], "check commas"),
+        (["width=1", "width=2"], "given twice"),
+        (["wdth=1"], "neither a parameter of `copy` (x, width)"),
+        ([f"{name}={','.join(map(str, range(20)))}" for name in "abc"], "8,000 choices"),
+    ],
+)
+def test_a_bad_sweep_is_refused_with_its_cause(kit, kernel, sweeps, cause):
+    result = kit("tune", kernel, *(f"--over={sweep}" for sweep in sweeps))
+    assert result.returncode == 2 and cause in result.stderr
+
+
+def test_tune_asks_which_of_several_kernels_is_meant(kit, kernel):
+    kernel.write_text(KERNEL + SECOND)
+    result = kit("tune", kernel, "--over", "width=512")
+    assert result.returncode == 2 and "`copy`, `other`" in result.stderr
+    assert kit("tune", kernel, "--over", "width=512", "--kernel", "other").returncode == 0
