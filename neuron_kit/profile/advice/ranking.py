@@ -1,0 +1,108 @@
+"""From findings to the few recommendations that are worth the effort."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from neuron_kit.profile.advice.evidence import Evidence, gather
+from neuron_kit.profile.advice.recommendation import Advice, Recommendation
+from neuron_kit.profile.advice.rule import EFFORTS, RULES, Finding, Rule
+from neuron_kit.profile.profile import ENGINES, Profile
+
+for _module in ("traffic", "engines", "overlap"):
+    import_module(f"{__package__}.{_module}")
+
+MOST_RECOMMENDATIONS = 3
+LEAST_SPEEDUP = 1.03
+#: The performance guide calls an engine healthy when it is active for this share of the time.
+HEALTHY = 0.9
+#: A kernel is not near its bound while a change that keeps its results promises this much.
+NEAR_BOUND_SPEEDUP = 1.15
+
+
+def recommend(profile: Profile) -> list[Recommendation]:
+    return advise(profile).recommendations
+
+
+def advise(profile: Profile) -> Advice:
+    evidence = gather(profile)
+    found = [
+        _recommendation(rule, finding, evidence)
+        for rule in RULES
+        if (finding := rule.detect(evidence))
+    ]
+    worthwhile = [one for one in found if one.speedup >= LEAST_SPEEDUP]
+    worthwhile.sort(key=lambda one: -(1 - 1 / one.speedup) / EFFORTS[one.effort])
+    best = worthwhile[:MOST_RECOMMENDATIONS]
+    near_bound, verdict = _verdict(evidence, worthwhile)
+    cited = [line for one in best for line in one.lines]
+    lines = list(dict.fromkeys(cited + evidence.lines))
+    notes = [*verdict, *profile.notes, *_blind_spots(evidence)]
+    return Advice(profile, best, near_bound, notes, lines)
+
+
+def _recommendation(rule: Rule, finding: Finding, evidence: Evidence) -> Recommendation:
+    before = evidence.busy
+    after = {unit: max(0.0, us - finding.saved.get(unit, 0.0)) for unit, us in before.items()}
+    serial = evidence.serial_share * (1 - finding.overlapped)
+    saving = _span(before, evidence.serial_share) - _span(after, serial)
+    # Some work always remains, however much a rule takes away.
+    time_us = max(evidence.total_us - saving, evidence.total_us / 100)
+    falls = "".join(
+        f"{ENGINES[unit]} time falls from {us:,.1f} to {after[unit]:,.1f} µs, and "
+        for unit, us in before.items()
+        if us - after[unit] >= 0.05
+    )
+    basis = (
+        f"If {finding.assumption}, {falls}the total goes from {evidence.total_us:,.1f} to about "
+        f"{time_us:,.1f} µs."
+    )
+    return Recommendation(
+        rule.id,
+        rule.title,
+        finding.symptom,
+        finding.lines,
+        rule.change,
+        evidence.total_us / time_us,
+        basis,
+        rule.effort,
+        rule.trade_offs,
+    )
+
+
+def _span(busy: dict[str, float], serial_share: float) -> float:
+    """The busiest unit's time, plus the part of the others' work that it does not hide."""
+    longest = max(busy.values())
+    return longest + serial_share * (sum(busy.values()) - longest)
+
+
+def _verdict(evidence: Evidence, worthwhile: list[Recommendation]) -> tuple[bool, list[str]]:
+    unit = evidence.profile.bottleneck
+    small = all(one.speedup < NEAR_BOUND_SPEEDUP for one in worthwhile)
+    share = min(1.0, evidence.busy[unit] / evidence.running_us) if unit else 0.0
+    if unit and small and share >= HEALTHY and (evidence.work or evidence.reaches_peak(unit)):
+        return True, [
+            f"This kernel is already near its bound: {ENGINES[unit]} is busy for {share:.0%} of "
+            "the time after start-up, and no rule finds much of that work avoidable."
+        ]
+    fixed = evidence.total_us - evidence.running_us
+    if fixed > evidence.running_us:
+        return False, [
+            f"Start-up and teardown take {fixed:,.1f} µs, more than the work does. Profile "
+            "realistic sizes, or fuse this kernel with its neighbours."
+        ]
+    return False, [] if worthwhile else [f"No rule promises {LEAST_SPEEDUP - 1:.0%} or more."]
+
+
+def _blind_spots(evidence: Evidence) -> list[str]:
+    if not evidence.work and not evidence.transfers:
+        return [
+            "A summary has no source lines or tile sizes, so only some rules ran. For the rest, "
+            "give the Parquet folder, the NEFF with its NTFF, or the kernel's file."
+        ]
+    notes = []
+    if not evidence.lines:
+        notes.append("The profile has no source lines: compile with `NKI_DEBUG_INFO=True`.")
+    if evidence.traffic and not evidence.transfers:
+        notes.append("The profile lists no transfers: capture with `--enable-dge-notifs`.")
+    return notes

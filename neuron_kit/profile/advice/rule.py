@@ -1,0 +1,68 @@
+"""What a rule is. Adding advice is one decorated function in `traffic`, `engines` or `overlap`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from neuron_kit.profile.advice.evidence import Evidence
+from neuron_kit.profile.advice.recommendation import Line
+
+#: A saving is divided by this to rank it.
+EFFORTS = {"low": 1.0, "medium": 1.5, "high": 2.5}
+MOST_LINES = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    symptom: str
+    lines: tuple[Line, ...]
+    #: What is taken to be true after the change, as a clause.
+    assumption: str
+    #: Microseconds of work that the change takes from each engine, or from DMA.
+    saved: Mapping[str, float] = field(default_factory=dict)
+    #: The share of the work now running in sequence that the change would overlap.
+    overlapped: float = 0.0
+
+
+Detector = Callable[[Evidence], Finding | None]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    title: str
+    effort: str
+    change: str
+    trade_offs: str
+    detect: Detector
+
+
+RULES: list[Rule] = []
+
+
+def rule(title: str, *, effort: str, change: str, trade_offs: str) -> Callable[[Detector], Rule]:
+    """The function's name becomes the recommendation's id."""
+
+    def register(detect: Detector) -> Rule:
+        name = detect.__name__.replace("_", "-")
+        RULES.append(Rule(name, title, effort, change, trade_offs, detect))
+        return RULES[-1]
+
+    return register
+
+
+def costliest(costs: Iterable[tuple[Line | None, float]]) -> tuple[Line, ...]:
+    totals: dict[Line, float] = Counter()
+    for line, cost in costs:
+        if line:
+            totals[line] += cost
+    return tuple(sorted(totals, key=lambda line: (-totals[line], line))[:MOST_LINES])
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if count >= scale:
+            return f"{count / scale:.4g} {unit}"
+    return f"{count:.0f} bytes"
