@@ -12,7 +12,7 @@ from neuron_kit.load.source import Source
 
 
 def apply_overrides(text: str, source: Source, kernel: KernelSite) -> dict[str, object]:
-    """Returns the arguments. Constants change in the tree, so that those derived from them follow."""
+    """Returns the arguments. Constants change in the tree, so that derived ones follow."""
     signature = kernel.definition.args if kernel.definition else None
     named = [*signature.posonlyargs, *signature.args, *signature.kwonlyargs] if signature else []
     parameters = [each.arg for each in named]

@@ -70,7 +70,7 @@ def _cautions(choice: Choice, ranked: Sequence[Choice], base: Path) -> Iterator[
     most = max(each.matmul_flops for each in ranked)
     if choice.matmul_flops < most:
         share = choice.matmul_flops / most
-        yield f"it does {share:.1%} of the matmul work of another choice: check that none is skipped"
+        yield f"it does {share:.1%} of the matmul work of another choice: is some skipped?"
     yield from (one_line(found, base) for found in choice.warnings)
 
 

@@ -18,7 +18,8 @@ from neuron_kit.feedback.verdicts import Verdicts
 pytestmark = pytest.mark.usefixtures("no_logged_failure")
 
 SLOWER = GOOD.replace(
-    "    nisa.dma_copy(dst=tile", "    for _ in range(50): nisa.dma_copy(dst=tile"
+    "nisa.dma_copy(dst=tile, src=x)",
+    "for i in range(64): nisa.dma_copy(dst=tile[:, i : i + 1], src=x[:, i : i + 1])",
 )
 #: Synthetic, in the shape of neuron-explorer's summary.
 SUMMARY = {"n_ab": {"total_time": 5e-5, "tensor_engine_active_time": 4.8e-5}}
