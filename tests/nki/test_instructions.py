@@ -60,6 +60,16 @@ RULES = [
         "nisa.tensor_reduce(tile(8, 2), nl.add, tile(8, 2, 3), axis=[2])",
     ),
     (
+        "t = tile(8, 4); nisa.activation_reduce(t, nl.exp, t, nl.add, tile(8, 2))",
+        "NKI303",
+        "t = tile(8, 4); nisa.activation_reduce(t, nl.exp, t, nl.add, tile(8, 1))",
+    ),
+    (
+        "t = tile(8, 4); nisa.activation_reduce(t, nl.exp, t, nl.add)",
+        "NKI104",
+        "t = tile(8, 4); nisa.activation_reduce(t, nl.exp, t, nl.add, tile(8, 1), scale=2)",
+    ),
+    (
         "t = tile(8, 4); nisa.activation(t, nl.add, t)",
         "NKI307",
         "t = tile(8, 4); nisa.activation(t, nl.exp, t, bias=t[:, 0:1], scale=2)",

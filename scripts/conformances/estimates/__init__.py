@@ -9,10 +9,17 @@ import dataclasses
 from pathlib import Path
 
 from conformances import Outcome, markdown_table
-from conformances.estimates.measurements import Measurement, Untraceable, read_table
+from conformances.estimates.measurements import (
+    Measurement,
+    Untraceable,
+    as_profiled,
+    profiling_overheads,
+    read_table,
+)
 from conformances.estimates.roofline import roofline_us
 from conformances.estimates.scores import Prediction, Score, score
 from neuron_kit.errors import KitError
+from neuron_kit.estimate import schedule
 
 #: The families whose measurements the estimator's constants were chosen with.
 CALIBRATED = ("attention", "matmul")
@@ -41,10 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def judge(options: argparse.Namespace) -> Outcome:
     calibrated = options.calibrated or CALIBRATED
+    measurements = [row for table in options.tables for row in read_table(table)]
+    overheads = profiling_overheads([each for each in measurements if each.family in calibrated])
     predictions, misses = [], []
-    for measurement in _chosen(options):
+    for measurement in _chosen(measurements, options.family):
         try:
-            predictions.append(_predict(measurement, options.checkouts))
+            predictions.append(_predict(as_profiled(measurement, overheads), options.checkouts))
         except Untraceable as reason:
             misses.append(f"{measurement} was not estimated: {reason}")
     if not predictions:
@@ -65,9 +74,12 @@ def judge(options: argparse.Namespace) -> Outcome:
         misses += _misses(name, scores[name]["estimate"]) if group else [f"no family is {name}"]
 
     text = _family_table(groups, scores)
+    for chip, overhead in overheads.items():
+        text += f"\n\nBenchmark rows on {chip} include {overhead:.1f} µs of profiling overhead."
     if options.rows:
         text = f"{_row_table(predictions)}\n\n{text}"
     figures = {
+        "profiling_overhead_us": overheads,
         "groups": {
             name: {model: dataclasses.asdict(found) for model, found in by_model.items()}
             for name, by_model in scores.items()
@@ -80,17 +92,14 @@ def judge(options: argparse.Namespace) -> Outcome:
     return Outcome(text, figures, misses)
 
 
-def _chosen(options: argparse.Namespace) -> list[Measurement]:
-    measurements = [row for table in options.tables for row in read_table(table)]
+def _chosen(measurements: list[Measurement], asked: list[str] | None) -> list[Measurement]:
     families = {each.family for each in measurements}
-    if unknown := set(options.family or ()) - families:
+    if unknown := set(asked or ()) - families:
         raise KitError(f"no family {min(unknown)!r}: use {', '.join(sorted(families))}")
-    return [each for each in measurements if each.family in (options.family or families)]
+    return [each for each in measurements if each.family in (asked or families)]
 
 
 def _predict(measurement: Measurement, checkouts: Path) -> Prediction:
-    from neuron_kit.estimate import schedule
-
     traces = measurement.trace(checkouts)
     summary = schedule(traces).summary
     times = {"estimate": summary["total_time"] * 1e6, "roofline": roofline_us(traces)}

@@ -2,7 +2,9 @@
 
 import csv
 import re
-from dataclasses import dataclass
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from neuron_kit import nki
@@ -34,6 +36,8 @@ class Measurement:
     row: dict[str, str]
     latency_us: float
     target: Target
+    #: The same kernel's time without the profiler, where both were published.
+    benchmark_us: float | None
 
     @property
     def family(self) -> str:
@@ -99,16 +103,34 @@ def read_table(path: Path) -> list[Measurement]:
         raise KitError(f"cannot read {path}: {error}") from None
 
 
+def profiling_overheads(measurements: Sequence[Measurement]) -> dict[str, float]:
+    """By chip, the median of what a profile adds to a benchmark, over rows that give both."""
+    gaps: dict[str, list[float]] = {}
+    for each in measurements:
+        if each.benchmark_us:
+            gaps.setdefault(each.target.target, []).append(each.latency_us - each.benchmark_us)
+    return {chip: statistics.median(found) for chip, found in gaps.items()}
+
+
+def as_profiled(measurement: Measurement, overheads: dict[str, float]) -> Measurement:
+    """The estimator predicts a profile's `total_time`, which is longer than a benchmark's time."""
+    if not measurement.row["latency_kind"].startswith("benchmark"):
+        return measurement
+    overhead = overheads.get(measurement.target.target, 0)
+    return replace(measurement, latency_us=measurement.latency_us + overhead)
+
+
 def _measurement(row: dict[str, str], place: str) -> Measurement:
     if empty := [name for name in _COLUMNS if not row[name].strip()]:
         raise KitError(f"{place}: {empty[0]} is empty")
     version = re.match(r"nki (\d+\.\d+)", row.get("nki_api", ""))
     try:
         latency = float(row["latency_us"])
+        benchmark = float(row["benchmark_mean_us"]) if row.get("benchmark_mean_us") else None
         lnc = int(row.get("lnc") or 1)
         target = Target(row["target"], lnc, version[1] if version else NKI_VERSIONS[-1])
     except (ValueError, KitError) as error:
         raise KitError(f"{place}: {error}") from None
     if not 0 < latency < float("inf"):
         raise KitError(f"{place}: latency_us must be a positive number, not {latency}")
-    return Measurement(row, latency, target)
+    return Measurement(row, latency, target, benchmark)
