@@ -106,3 +106,11 @@ def test_the_newest_working_environment_of_a_dlami_is_taken(tmp_path):
     found = survey(run_with_opt_moved, None)
     assert found.sdk.python == str(built[1].python)
     assert any("no neuronx-cc" in reason for reason in found.rejected)
+
+
+def test_doctor_proves_the_sdk_that_it_is_given(kit, sdk):
+    kit("init", "w", "--sdk", "none", check=True)
+    assert "built a good kernel" in kit("doctor", "--sdk", sdk.root).stdout
+    assert doctor(kit, "--sdk", sdk.root)["compiler"]["status"] == "ok"
+    assert "absent" in doctor(kit, "--sdk", "absent")["sdk"]["message"]
+    assert "compiling is turned off" in kit("doctor", "--sdk", "w").stdout

@@ -54,7 +54,7 @@ class StandinSdk:
         file.write_text(json.dumps({**earlier, **settings}))
 
     def events(self, kind):
-        """Each `trace`, `compile`, `hang` (with `pids`) or `execute` so far."""
+        """Each `trace`, `compile`, `hang` (with `pids`), `capture`, `view` or `execute` so far."""
         file = self.root / "events.jsonl"
         lines = file.read_text().splitlines() if file.exists() else []
         return [event for event in map(json.loads, lines) if event["kind"] == kind]
@@ -83,6 +83,8 @@ def build_sdk(folder, nki="0.7", **settings):
         installed.write_text(launcher + program.read_text())
         installed.chmod(0o755)
     defaults = {"routes": ROUTES.get(nki, []), "runtime": False, "mode": None}
+    # Only the profiler may import from there, since the kit is there too.
+    defaults["duckdb"] = str(Path(importlib.util.find_spec("duckdb").origin).parents[1])
     sdk.configure(**{**versions, **defaults, **settings})
     return sdk
 

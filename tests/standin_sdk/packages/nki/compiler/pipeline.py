@@ -63,6 +63,7 @@ def trace(func, args, kwargs, options, route):
         "file": file,
         "line": line,
         "mode": mode,
+        "debug": os.environ.get("NKI_DEBUG_INFO") == "True",
         "returns": returned is not None,
         "target": options.target,
         "lnc": options.lnc,
