@@ -1,0 +1,190 @@
+import json
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from report_browser import CHROMIUM, long_profile, open_browser, synthetic_profile
+
+from neuron_kit.profile.advice import Advice, Recommendation
+from neuron_kit.profile.advice.recommendation import Line
+from neuron_kit.profile.advice.source import SourceFiles
+from neuron_kit.profile.report import timeline
+from neuron_kit.profile.report.page import render_page
+
+STARTER = Path(__file__).parents[2] / "examples/starter/kernels"
+MARKUP = "</script></code><img src=x onerror=alert(1)><!-- {{7*7}} &amp; é"
+NEXT_FRAME = "() => new Promise(done => requestAnimationFrame(() => done()))"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("no chromium on PATH")
+    with open_browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a report. It must raise no error, show no dialog and ask for no other file."""
+    page = browser.new_page(viewport={"width": 1300, "height": 900})
+    faults = []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request))
+
+    def visit(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert faults == []
+
+
+@pytest.fixture
+def show(visit, tmp_path):
+    def show(profile, *recommendations):
+        advice = Advice(profile, list(recommendations), False, [], [])
+        path = tmp_path / "report.html"
+        path.write_bytes(render_page(advice, SourceFiles([tmp_path])).encode())
+        return visit(path)
+
+    return show
+
+
+def point_at(page, share, lane=0):
+    box = page.locator("canvas").bounding_box()
+    at = box["x"] + 96 + share * (box["width"] - 96), box["y"] + 43 + 34 * lane
+    page.mouse.move(*at)
+    return at
+
+
+def timeline_of(profile):
+    return timeline.timeline_of(profile.database(), profile.total_time_us)
+
+
+def test_a_kernel_file_gives_a_page_with_every_part(kit, visit, tmp_path):
+    source = (STARTER / "project.py").read_text()
+    (tmp_path / "my kérnel.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
+    done = kit("profile", "report", "my kérnel.py", "--format", "json")
+    assert done.returncode == 0, done.stderr
+    [written] = json.loads(done.stdout)["reports"]
+    page = visit(tmp_path / written["path"])
+    assert page.inner_text(".badge") == "Estimated, not measured"
+    assert page.locator(".row code").all_text_contents() == source.splitlines()
+    assert "Tensor" in page.locator(".row", has_text="nc_matmul").inner_text()
+    assert page.locator("#roofline circle").is_visible()
+    assert page.locator("#advice article").count()
+    page.set_viewport_size({"width": 480, "height": 800})
+    assert page.evaluate("() => document.documentElement.scrollWidth") <= 480
+
+
+def test_a_report_never_replaces_a_file_that_is_not_a_report(kit, tmp_path):
+    shutil.copy(STARTER / "add.py", tmp_path)
+    for _ in range(2):
+        assert kit("profile", "report", "add.py", "-o", "out/a.html").returncode == 0
+    (tmp_path / "index.html").write_text("mine")
+    done = kit("profile", "report", "add.py", "-o", "index.html")
+    assert done.returncode == 2
+    assert "not a report" in done.stderr
+    assert (tmp_path / "index.html").read_text() == "mine"
+
+
+def test_a_real_summary_says_that_it_has_no_timeline(kit, visit, shared, tmp_path):
+    summary = shared / "data/trainium-agent-labs/matmul-tiled-K256-M512-N1024-lnc1.metrics.json"
+    assert kit("profile", "report", summary, "-o", "real.html").returncode == 0
+    page = visit(tmp_path / "real.html")
+    assert page.inner_text(".badge") == "Measured"
+    assert "totals only" in page.inner_text("body")
+    assert page.locator("#roofline circle").is_visible()
+
+
+def test_markup_stays_text_wherever_it_comes_from(show, tmp_path):
+    (tmp_path / "<b>.py").write_text(f"x = '{MARKUP}'  # {MARKUP}\n", encoding="utf-8")
+    profile = synthetic_profile([(MARKUP, 0, 1000, MARKUP, "<b>.py:1")], 1000, name=MARKUP)
+    text = f"{MARKUP} ![a](b.png) [a](b)"
+    lines = (Line("<b>.py", 1),)
+    page = show(profile, Recommendation("id", MARKUP, text, lines, text, 2, text, "low", text))
+    assert page.inner_text("h1") == MARKUP
+    assert page.text_content(".row code") == f"x = '{MARKUP}'  # {MARKUP}"
+    assert page.inner_text("#advice").count(text) == 4
+    point_at(page, 0.5)
+    assert MARKUP in page.inner_text("#tip")
+    assert page.locator("img, a").count() == 0
+
+
+def test_a_profile_cannot_pull_other_files_into_the_page(show, tmp_path, tmp_path_factory):
+    files = [tmp_path / "notes.txt", tmp_path_factory.mktemp("elsewhere") / "other.py"]
+    for file in files:
+        file.write_text("private")
+    page = show(synthetic_profile([("Tensor", 0, 9, "OP", f"{file}:1") for file in files], 9))
+    assert "private" not in page.content()
+    assert page.inner_text("#listing").count("was not found") == 2
+
+
+def test_the_timeline_names_work_and_gaps_and_leads_to_the_source(show, tmp_path):
+    (tmp_path / "k.py").write_text("first()\nsecond()\n")
+    spans = [("Tensor", 0, 2000, "LOAD", "k.py:1"), ("Tensor", 6000, 10000, "MATMUL", "k.py:2")]
+    page = show(synthetic_profile(spans, 10000))
+    point_at(page, 0.4)
+    assert page.inner_text("#tip") == "Tensor idle for 4.00 µs\nthen MATMUL\nk.py:2"
+    picture = page.locator("canvas").screenshot()
+    page.mouse.click(*point_at(page, 0.8))
+    assert page.inner_text(".row.selected code") == "second()"
+    page.mouse.move(0, 0)
+    assert page.locator("canvas").screenshot() != picture
+    page.keyboard.press("Escape")
+    assert page.locator(".selected").count() == 0
+
+
+def test_100_000_instructions_stay_a_small_page_that_zooms_down_to_one(show):
+    page = show(long_profile(100_000))
+    assert "100,000 instructions and transfers." in page.inner_text("body")
+    assert page.locator("*").count() < 1000
+    page.focus("canvas")
+    for _ in range(13):
+        page.keyboard.press("+")
+    page.evaluate(NEXT_FRAME)
+    assert page.inner_text("#window").startswith("1.22 µs from 4.99")
+    point_at(page, 0.4)
+    assert page.inner_text("#tip").startswith(f"OP{50_000 % 7} on Tensor\n250 ns, from 5.0000")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_line_costs_the_union_of_its_overlapping_instructions(seed):
+    rng = random.Random(seed)
+    starts = [rng.randrange(3000) for _ in range(60)]
+    spans = [("Vector", at, at + rng.randrange(99), "OP", f"k.py:{at % 3 + 1}") for at in starts]
+    for line, cost in timeline_of(synthetic_profile(spans, 4000)).costs.items():
+        own = [span for span in spans if span[4] == f"k.py:{line.number}"]
+        busy = {ns for _, start, end, *_ in own for ns in range(start, end)}
+        assert cost.time_us == pytest.approx(len(busy) / 1000)
+
+
+def test_a_transfer_is_charged_to_the_line_that_started_it():
+    profile = synthetic_profile(
+        [("Sync", 0, 10, "DMA", "k.py:7")],
+        1000,
+        DmaPacketAggregated={"id": [5], "start_ts": [100], "end_ts": [900]},
+        Flow={
+            "in_table": ["Instruction"],
+            "in_id": [0],
+            "out_table": ["DmaPacketAggregated"],
+            "out_id": [5],
+        },
+    )
+    assert timeline_of(profile).costs == {Line("k.py", 7): timeline.Cost("dma", 0.8, 1)}
+
+
+def test_a_profile_past_the_limit_is_merged_and_keeps_its_costs(monkeypatch):
+    profile = long_profile(4000)
+    exact = timeline_of(profile)
+    monkeypatch.setattr(timeline, "MOST_SPANS", 1000)
+    monkeypatch.setattr(timeline, "SLICES", 50)
+    merged = timeline_of(profile)
+    assert merged.slice_ns
+    assert [len(lane["step"]) for lane in merged.data["lanes"]] == [50] * 4
+    assert merged.costs == exact.costs
