@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
+from typing import Any
 
 import click
 
@@ -29,18 +30,25 @@ COMMANDS = {
 
 
 class LazyCommands(click.Group):
+    def __init__(
+        self, *args: Any, table: dict[str, str] = COMMANDS, prefix: str = "", **options: Any
+    ) -> None:
+        super().__init__(*args, **options)
+        self._table = table
+        self._modules = f"neuron_kit.cli.{prefix}"
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(self._table)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in self._table:
             return None
-        command: click.Command = importlib.import_module(f"neuron_kit.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(self._modules + cmd_name).command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+            formatter.write_dl(list(self._table.items()))
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})

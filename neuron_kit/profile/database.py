@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 
 from neuron_kit.errors import KitError
-from neuron_kit.profile.profile import Tables
+from neuron_kit.profile.profile import ENGINES, Tables, active_time_key
 
 _SPAN = "start_ts end_ts duration_ns pcore_idx"
 #: The columns that analyses may rely on. One without a type is a BIGINT.
@@ -30,19 +30,20 @@ _COLUMNS = {
     "TensorInfo": "variable_name:VARCHAR type:VARCHAR shape:VARCHAR size",
     "Metadata": "instance_type:VARCHAR num_physical_cores",
     "Warning": "category:VARCHAR message:VARCHAR",
+    "Summary": " ".join(f"{active_time_key(engine)}:DOUBLE" for engine in ENGINES),
 }
 SCHEMA = {
     table: {name: kind or "BIGINT" for name, _, kind in (c.partition(":") for c in text.split())}
     for table, text in _COLUMNS.items()
 }
-MEMORY_LIMIT = "700MB"
+MEMORY_LIMIT = "2GB"
 _SQL_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE"}
 _PARQUET_NAME = re.compile(r"([A-Za-z][A-Za-z0-9]*)(?:_\d+)?\.parquet", re.IGNORECASE)
 
 
 def parquet_files(folder: Path) -> dict[str, list[Path]]:
     """Each table's files. A large table is split into `Name_0.parquet`, `Name_1.parquet`..."""
-    spellings = {name.lower(): name for name in (*SCHEMA, "Summary")}
+    spellings = {name.lower(): name for name in SCHEMA}
     tables: dict[str, list[Path]] = {}
     for file in sorted(folder.iterdir()):
         if (match := _PARQUET_NAME.fullmatch(file.name)) and file.is_file():

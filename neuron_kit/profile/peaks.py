@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from neuron_kit.nki.hardware import PARTITIONS, STATIONARY_COLUMNS
+from neuron_kit.nki.hardware import CORES, PARTITIONS, STATIONARY_COLUMNS
 from neuron_kit.profile.profile import Profile
 from neuron_kit.target import GENERATIONS
-
-#: What explorer's Metadata table would say, for a summary that comes without it: the Tensor
-#: engine's clock in GHz, and the bytes a second of one core's DMA and of one HBM stack.
-_NOMINAL = {2: (2.8, 272e9, 410e9), 3: (2.4, 435e9, 716e9), 4: (2.4, 528e9, 1175e9)}
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,10 @@ class Peaks:
 
 def peaks_of(profile: Profile) -> Peaks:
     generation = _generation(profile)
-    clock, dma, hbm = _NOMINAL.get(generation or 0, (None, None, None))
+    clock = dma = hbm = None
+    if chip := CORES.get(generation or 0):
+        # A bare summary comes without the Metadata table that states these.
+        clock, dma, hbm = chip.tensor_clock, chip.dma_bandwidth * 1e9, chip.hbm_bandwidth * 1e9
     clock = profile.number("tensor_engine_clock_freq") or clock
     dma = profile.number("dma_ddr_bandwidth") or dma
     hbm = profile.number("hbm_ddr_bandwidth") or hbm

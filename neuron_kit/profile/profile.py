@@ -78,13 +78,17 @@ class Profile:
         busiest = max(known, key=known.__getitem__)
         return None if None in fractions.values() and known[busiest] < 0.9 else busiest
 
+    @property
+    def has_tables(self) -> bool:
+        return self.tables is not None or self.folder is not None
+
     def database(self) -> DuckDBPyConnection | None:
         """A new connection that reaches the profile's tables and nothing else.
 
         Explorer's main tables and columns always exist, empty or NULL where the profile lacks
         them. A bare summary has no database.
         """
-        if self.tables is None and self.folder is None:
+        if not self.has_tables:
             return None
         from neuron_kit.profile.database import open_database
 
@@ -117,4 +121,4 @@ class Profile:
             return seconds * 1e6
         # Despite its name, this is a fraction of one.
         share = self.number(f"{key}_percent")
-        return None if share is None else share * self.total_time_us
+        return None if share is None or share > 1 else share * self.total_time_us

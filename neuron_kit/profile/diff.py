@@ -1,0 +1,72 @@
+"""What changed between two profiles."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from neuron_kit.profile.bounds import bounds_of
+from neuron_kit.profile.peaks import peaks_of
+from neuron_kit.profile.profile import Profile
+
+#: PSUM and SBUF traffic is left out: explorer's versions count it differently.
+_BYTES = ("hbm_read", "hbm_write", "spill_save", "spill_reload", "peak_sbuf", "peak_psum")
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    before: float | None
+    after: float | None
+
+    @property
+    def change(self) -> float | None:
+        return None if self.before is None or self.after is None else self.after - self.before
+
+
+@dataclass(frozen=True)
+class Comparison:
+    before: Profile
+    after: Profile
+    changes: list[Change]
+    notes: list[str]
+
+    @property
+    def speedup(self) -> float:
+        return self.before.total_time_us / self.after.total_time_us
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "before": self.before.to_json(),
+            "after": self.after.to_json(),
+            "speedup": round(self.speedup, 4),
+            "changes": [asdict(change) | {"change": change.change} for change in self.changes],
+            "notes": self.notes,
+        }
+
+
+def compare(before: Profile, after: Profile) -> Comparison:
+    old, new = _figures(before), _figures(after)
+    changes = [Change(name, old[name], new[name]) for name in old]
+    notes = []
+    if before.source != after.source:
+        notes.append(
+            "One is estimated and one measured: the difference includes the model's error."
+        )
+    first, second = peaks_of(before), peaks_of(after)
+    if first.cores != second.cores:
+        notes.append(f"The number of cores changed from {first.cores} to {second.cores}.")
+    elif first.bytes_per_second != second.bytes_per_second:
+        notes.append("The hardware differs, or is unknown for one of them.")
+    if before.inputs and after.inputs and before.inputs != after.inputs:
+        notes.append(f"The inputs differ: {before.inputs} against {after.inputs}.")
+    known = [change for change in changes if (change.before, change.after) != (None, None)]
+    return Comparison(before, after, known, notes)
+
+
+def _figures(profile: Profile) -> dict[str, float | None]:
+    figures: dict[str, float | None] = {"total_time_us": profile.total_time_us}
+    figures |= {f"{engine}_active_us": time for engine, time in profile.active_us.items()}
+    bounds = bounds_of(profile).bounds
+    figures |= {f"{bound.name}_us": bound.time_us for bound in bounds if "ideal" in bound.name}
+    return figures | {f"{name}_bytes": profile.number(f"{name}_bytes") for name in _BYTES}
