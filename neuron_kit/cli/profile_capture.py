@@ -18,7 +18,7 @@ from neuron_kit.errors import KitError
 from neuron_kit.paths import find_workspace
 from neuron_kit.profile import capture
 from neuron_kit.profile.explorer import TIME_LIMIT, Explorer, WorkFailed
-from neuron_kit.profile.sources import open_profiles
+from neuron_kit.profile.measured import read_parquet
 from neuron_kit.profile.workload import Results, Workload, capture_command
 from neuron_kit.render.documents import reports_json
 from neuron_kit.render.text import display_path, printable, render_reports
@@ -177,7 +177,7 @@ def _print(results: Results, reports: Sequence[FileReport], output_format: str) 
     profiles = []
     for made in results.captures:
         try:
-            profiles += [(profile, made) for profile in open_profiles([made.folder])]
+            profiles.append((read_parquet(made.folder), made))
         except KitError as error:
             results.failures.append(error)
     profiles.sort(key=lambda entry: -entry[0].total_time_us)

@@ -1,6 +1,6 @@
 """The stand-in's profiler: the documented options and file names, with synthetic tables.
 
-The setting `explorer` asks for a failure: `busy`, `out-of-bounds`, `no-trace`, `hang` or `bad-view`.
+The setting `explorer` makes it fail: `busy`, `out-of-bounds`, `no-trace`, `hang` or `bad-view`.
 """
 
 import argparse
