@@ -15,6 +15,7 @@ from neuron_kit.profile.advice.source import SourceFiles
 #: A longer file is cut down to the surroundings of the lines that the profile names.
 LONGEST_WHOLE_FILE = 400
 CONTEXT_LINES = 8
+DEEPEST_HANG = 24
 _STYLES = {Keyword: "keyword", String: "string", Number: "literal", Comment: "comment"}
 
 Tokens = list[tuple[str, str]]
@@ -30,6 +31,12 @@ class Listing:
 
 def short_name(line: Line) -> str:
     return f"{PurePath(line.file).name}:{line.number}"
+
+
+def indentation(tokens: Tokens) -> int:
+    """In columns, so that a wrapped line continues under its own start."""
+    text = "".join(piece for _, piece in tokens).expandtabs(4)
+    return min(len(text) - len(text.lstrip()), DEEPEST_HANG)
 
 
 def listings_of(lines: list[Line], sources: SourceFiles) -> list[Listing]:

@@ -48,7 +48,7 @@
     }
   }
 
-  function drawBoxes(pen, lane, first, last, top, fill, color) {
+  function drawBoxes(pen, lane, first, last, top, fill, paper, ink) {
     const width = plotWidth(), pixels = scale();
     for (let i = first; i < last; i++) {
       if (lane.end[i] < view.from) continue;
@@ -57,9 +57,13 @@
       pen.globalAlpha = selected < 0 || lane.place[i] === selected ? 1 : 0.18;
       pen.fillStyle = fill;
       pen.fillRect(left, top + 4, Math.max(1, size), LANE - 8);
-      pen.fillStyle = color;
+      pen.fillStyle = paper;
       if (size > 4) pen.fillRect(left, top + 4, 1, LANE - 8);
       const label = data.labels[lane.label[i]];
+      if (pen.globalAlpha < 1) {
+        pen.globalAlpha = 0.7;
+        pen.fillStyle = ink;
+      }
       if (size > 30 && pen.measureText(label).width + 10 < size) {
         pen.fillText(label, left + 5, top + LANE / 2);
       }
@@ -107,7 +111,7 @@
       pen.fillStyle = color("text");
       pen.fillText(lane.name, -GUTTER, top + LANE / 2, GUTTER - 8);
       if (last - first < plotWidth() / 2) {
-        return drawBoxes(pen, lane, first, last, top, fill, color("card"));
+        return drawBoxes(pen, lane, first, last, top, fill, color("card"), color("text"));
       }
       pen.fillStyle = fill;
       pen.globalAlpha = selected < 0 ? 1 : 0.18;

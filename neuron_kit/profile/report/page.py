@@ -15,7 +15,7 @@ from neuron_kit.profile.advice.recommendation import Advice
 from neuron_kit.profile.advice.source import SourceFiles
 from neuron_kit.profile.bounds import Bounds, bounds_of
 from neuron_kit.profile.profile import ENGINES, Profile
-from neuron_kit.profile.report.listing import listings_of, short_name
+from neuron_kit.profile.report.listing import indentation, listings_of, short_name
 from neuron_kit.profile.report.roofline import Roofline
 from neuron_kit.profile.report.timeline import Timeline, timeline_of
 
@@ -78,6 +78,7 @@ def _environment() -> Environment:
     environment.filters.update(
         markdown=lambda text: Markup(markdown.render(text)),
         short_name=short_name,
+        indentation=indentation,
         percent=_percent,
         time=_time,
         size=_size,
