@@ -22,6 +22,7 @@ COMMANDS = {
     "profile": "Capture, summarise, query, compare and draw profiles.",
     "estimate": "Predict kernels' time and bottleneck, without hardware.",
     "tune": "Rank choices of a kernel's parameters by estimated time.",
+    "recommend": "Rank the best optimisations for a kernel or a profile.",
     "explain": "Explain a diagnostic code.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",

@@ -33,7 +33,8 @@ SELECT {_PLACE} AS place, lower(engine) AS engine, upper(opcode) LIKE 'DMA%' AS 
     coalesce(free_size, list_product(try_cast(string_split(
         regexp_extract(operands, 'src\w*=\S*?\[[^\]]*\]\[([\d,]+)\]', 1), ',') AS INT[])), 0
     )::BIGINT AS free,
-    coalesce(matmul_k, try_cast(regexp_extract(operands, '(\d+)\*\d+\s*$', 1) AS INT), 0) AS k,
+    coalesce(matmul_k, CASE WHEN upper(opcode) LIKE '%MATMUL%'
+        THEN try_cast(regexp_extract(operands, '(\d+)\*\d+\s*$', 1) AS INT) END, 0) AS k,
     coalesce(matmul_m, try_cast(regexp_extract(operands, '\d+\*(\d+)\s*$', 1) AS INT), 0) AS m,
     matmul_n AS n,
     coalesce(upper(tensor_instruction_type) = 'TRANSPOSE' OR upper(opcode) LIKE '%TRANSPOSE', false)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 from neuron_kit.profile.advice.evidence import Evidence
 from neuron_kit.profile.advice.rule import Finding, costliest, rule
+from neuron_kit.profile.profile import ENGINES
 
 #: Filling and draining a pipeline leave some work in sequence.
 OVERLAPPED = 0.5
+#: Above this share of activity, the busiest unit waits for little but the first and last tile.
+WELL_OVERLAPPED = 0.75
 _ASSUMPTION = "half of the work that now runs in sequence overlaps"
 
 
 def _serial(evidence: Evidence, first: str, second: str) -> Finding | None:
-    if evidence.serial_share < 0.25 or not evidence.busy[second]:
+    keeps_busy = evidence.busy[first] >= WELL_OVERLAPPED * evidence.running_us
+    if keeps_busy or evidence.serial_share < 0.25 or not evidence.busy[second]:
         return None
     lines = [(one.line, one.time_us) for one in evidence.work if one.engine == second]
     if "dma" in (first, second):
         lines = [(one.line, one.time_us) for one in evidence.transfers if one.loads]
     return Finding(
-        f"The {first} and {second} units are busy for {evidence.busy[first]:,.1f} and "
+        f"{ENGINES[first]} and {ENGINES[second]} are busy for {evidence.busy[first]:,.1f} and "
         f"{evidence.busy[second]:,.1f} µs of {evidence.total_us:,.1f}, and "
         f"{evidence.serial_share:.0%} of the work that could hide behind the busiest does not.",
         costliest(lines),
