@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 _NEFF = re.compile(r"(?:neff_)?(?P<id>.+?)(?:_vnc_(?P<core>\d+))?")
-_TRACE = re.compile(r"(?P<id>.+?)(?:_instid_\d+)?(?:_vnc_(?P<core>\d+))?")
+_TRACE = re.compile(
+    r"(?P<id>.+?)(?:_instid_\d+)?(?:_vnc_(?P<core>\d+))?(?:_rank_\d+)?(?:_exec_\d+)?"
+)
 _SESSION = re.compile(r"profile_nc_\d+_session_\d+")
 
 

@@ -107,9 +107,11 @@ def _job(workload: Workload, explorer: Explorer) -> Job:
         files = {f"{MIRROR}{file}": file for file in _needed_files(workload)}
         directory = f"./{MIRROR}{here}"
         command = [
-            os.path.join(".", os.path.relpath(word)) if f"{MIRROR}{word}" in files else word
-            for word in command
+            os.path.relpath(word) if f"{MIRROR}{word}" in files else word for word in command
         ]
+        if command[0] != workload.command[0]:
+            # A bare name would be looked up on PATH.
+            command[0] = f"./{command[0]}"
     environment = {
         **DEBUG_SWITCHES,
         "PYTHONUNBUFFERED": "1",

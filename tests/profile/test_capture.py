@@ -59,7 +59,7 @@ def capture(kit, standin_sdk, project):
 
 def location(folder):
     table = str(folder / "Instruction.parquet").replace("[", "[[]")
-    return duckdb.read_parquet(table).project("bir_debug_info_source_location").fetchone()[0]
+    return duckdb.read_parquet(table).project("bir_debug_info_source_location").fetchall()[0][0]
 
 
 def test_a_kernel_is_measured_with_its_own_source_lines(capture, kit, project, standin_sdk):
@@ -160,9 +160,7 @@ def test_a_remote_workload_has_each_neff_paired(capture, project, sshd):  # noqa
     assert result.returncode == 0, result.stderr
     document = json.loads(result.stdout)
     places = [location(project / profile["folder"]) for profile in document["profiles"]]
-    assert sorted(place.replace("/./", "/") for place in places) == [
-        f"{project}/train.py:{graph}" for graph in (1, 11)
-    ]
+    assert sorted(places) == [f"{project}/train.py:{graph}" for graph in (1, 11)]
     assert [Path(each["file"]).name for each in document["unpaired"]] == ["neff_12_vnc_0.neff"]
 
 
@@ -180,6 +178,12 @@ def test_a_trace_is_paired_only_within_its_process_and_core(tmp_path):
                     neff.touch()
                     expected.add((neff, trace))
     assert set(pair_files(tmp_path).pairs) == expected
+
+
+def test_a_trace_keeps_its_neff_when_explorer_numbers_it(tmp_path):
+    for name in ("a.neff", "b.neff", "b_rank_0_exec_2.ntff"):
+        (tmp_path / name).write_text(name)
+    assert pair_files(tmp_path).pairs == [(tmp_path / "b.neff", tmp_path / "b_rank_0_exec_2.ntff")]
 
 
 def test_a_pair_is_ingested_once_for_each_content(tmp_path, standin_sdk):

@@ -37,7 +37,7 @@ def write_tables(neff, folder):
 
     kernel = json.loads(neff.read_text().removeprefix("NEFF "))
     place = f"{kernel['file']}:{kernel['line']}" if kernel.get("debug") else None
-    idle = (f"0.0 AS {e}_engine_active_time" for e in ("tensor", "vector", "scalar", "gpsimd"))
+    idle = (f"0e0 AS {e}_engine_active_time" for e in ("tensor", "vector", "scalar", "gpsimd"))
     tables = {
         "Summary": f"25e-6 AS total_time, 1e-5 AS dma_active_time, {', '.join(idle)}",
         "Instruction": "1 AS id, 'Sync' AS engine, 'DMA_DIRECT2D' AS opcode, 0 AS start_ts, "
