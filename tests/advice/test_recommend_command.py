@@ -10,6 +10,8 @@ from urllib.parse import unquote
 import pytest
 from advice.planted import planted
 
+from neuron_kit.sdk.settings import Choice, record
+
 OFFLINE = "## 1. Keep reused inputs in SBUF"
 
 
@@ -178,3 +180,17 @@ def test_without_boto3_a_dry_run_works_and_ai_says_what_to_install(kit, tmp_path
     assert OFFLINE in result.stdout
     assert sys.executable in result.stderr
     assert "boto3>=" in result.stderr
+
+
+def test_explorers_options_name_a_trace_and_its_source(kit, tmp_path, standin_sdk):
+    neff = "NEFF " + json.dumps({"file": "/far/away/far.py", "line": 1, "debug": "True"})
+    (tmp_path / "a.neff").write_text(neff)
+    (tmp_path / "b.ntff").write_text(f"NTFF {neff}")
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/far.py").write_text("far_source = 1\n")
+    (tmp_path / "neuron-kit.yaml").touch()
+    record(tmp_path, Choice(str(standin_sdk.root)))
+    options = "-n", "a.neff", "-s", "b.ntff", "--nki-source-root", "src"
+    result = kit("recommend", *options, "--ai", "--dry-run")
+    assert "Measured time: 25.0" in result.stdout, result.stderr
+    assert "1 far_source = 1" in result.stdout

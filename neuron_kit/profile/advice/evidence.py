@@ -106,6 +106,7 @@ class Evidence:
     work: list[Work] = field(default_factory=list)
     transfers: list[Transfers] = field(default_factory=list)
     input_bytes: dict[str, float] = field(default_factory=dict)
+    lines: list[Line] = field(default_factory=list)
 
     def figure(self, key: str) -> float:
         return self.profile.number(key) or 0.0
@@ -143,10 +144,6 @@ class Evidence:
         others = sum(self.busy.values()) - longest
         return min(1.0, max(0.0, (self.running_us - longest) / others)) if others else 0.0
 
-    @property
-    def lines(self) -> list[Line]:
-        return list(dict.fromkeys(one.line for one in self.work if one.line))
-
     def reaches_peak(self, unit: str) -> bool:
         """Whether totals alone show that a unit works at nearly its full rate while busy."""
         if unit == "dma" and self.bandwidth:
@@ -167,17 +164,18 @@ def gather(profile: Profile) -> Evidence:
     from neuron_kit.profile.database import records
 
     with database:
-        work = [row for row in records(database, _WORK) if row["engine"] in busy]
+        work = records(database, _WORK)
         transfers, inputs = records(database, _TRANSFERS), records(database, _INPUTS)
     by_engine = defaultdict(list)
     for row in work:
         row["n"] = row["n"] or (row["free"] if row["k"] else 0)
         by_engine[row["engine"]].append(row)
     for unit, rows in (*by_engine.items(), ("dma", transfers)):
-        _place_and_scale(rows, busy[unit])
+        _place_and_scale(rows, busy.get(unit, 0.0))
     return replace(
         evidence,
-        work=[Work(**row) for row in work],
+        work=[Work(**row) for row in work if row["engine"] in busy],
+        lines=list(dict.fromkeys(row["line"] for row in work if row["line"])),
         transfers=[Transfers(**row) for row in transfers],
         input_bytes={row["variable_name"]: row["size"] or 0 for row in inputs},
     )

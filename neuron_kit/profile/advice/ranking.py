@@ -95,7 +95,7 @@ def _verdict(evidence: Evidence, worthwhile: list[Recommendation]) -> tuple[bool
 
 
 def _blind_spots(evidence: Evidence) -> list[str]:
-    if not evidence.work and not evidence.transfers:
+    if not evidence.profile.has_tables:
         return [
             "A summary has no source lines or tile sizes, so only some rules ran. For the rest, "
             "give the Parquet folder, the NEFF with its NTFF, or the kernel's file."
