@@ -28,8 +28,8 @@ class Calibration(NamedTuple):
     descriptor_ns: float = 25
     #: What the DMA engines spend on each transfer, whatever its size.
     transfer_ns: float = 100
-    #: An instruction starts no earlier than the one this far before it.
-    lookahead: float = 1000
+    #: How many places the compiler rotates a line's tiles through, which limits prefetching.
+    buffers: float = 5
     #: How many instructions back the compiler finds a load that makes a new one needless.
     reuse_window: float = 64
     #: How many of an engine's latest idle gaps the compiler fills with later instructions.

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from heapq import heappop, heappush, heapreplace
 
 from neuron_kit.nki.layout import Layout, reach
+from neuron_kit.nki.trace import Allocation
 
 
 class Lane:
@@ -86,9 +87,20 @@ class Pool:
 class Tile:
     """An allocation, cut into cells wherever an access has begun or ended."""
 
-    __slots__ = ("edges", "last_step", "pool", "read", "size", "used", "writers", "written")
+    __slots__ = (
+        "allocation",
+        "edges",
+        "last_step",
+        "pool",
+        "read",
+        "size",
+        "used",
+        "writers",
+        "written",
+    )
 
-    def __init__(self, last_step: int, width: int, ready: float) -> None:
+    def __init__(self, allocation: Allocation, last_step: int, width: int, ready: float) -> None:
+        self.allocation = allocation
         self.last_step = last_step
         self.pool: Pool | None = None
         self.size = 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
 from neuron_kit.estimate.calibration import Calibration
@@ -12,7 +13,7 @@ from neuron_kit.nki.enums import PSUM, SBUF, Engine
 from neuron_kit.nki.hardware import CORES, PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
 from neuron_kit.nki.instruction import Instruction
 from neuron_kit.nki.isa.dma import dma_copy
-from neuron_kit.nki.trace import Allocation, Loop, Trace
+from neuron_kit.nki.trace import Allocation, Loop, Site, Trace
 
 #: The start of a step that never runs: the compiler drops it, or its loop has no trips.
 DROPPED = -1.0
@@ -49,6 +50,8 @@ class CoreSchedule:
         #: How much longer than its timing a throttled step takes.
         self.throttled: dict[int, float] = {}
         self._warmth = 0.0
+        #: When the tiles that each line allocated fell free, oldest first.
+        self._released: dict[Site | None, deque[float]] = defaultdict(deque)
         self.spills: list[Spill] = []
         #: Inner loops first.
         self.repeats: list[Repeat] = []
@@ -111,15 +114,13 @@ class CoreSchedule:
         dma, constants = self._lanes[Engine.dma], self.constants
         handover, window = constants.handover_ns, constants.reuse_window
         floor = latest = self.end
-        tensor_lane, lookahead = self._lanes[Engine.tensor], round(constants.lookahead)
+        tensor_lane = self._lanes[Engine.tensor]
         warm_up, warmth = constants.warm_up_ns, self._warmth
         loads.clear()
         for index in range(first, stop):
             form, _, values = steps[index]
             lane, duration, transfer, accesses, source = plans.get(form) or self._plan(form)
             ready, cause, touched = floor, -1, []
-            if index >= lookahead and starts[index - lookahead] > ready:
-                ready = starts[index - lookahead]
             for position, writes, row, itemsize, low, high in accesses:
                 tensor = values[position]
                 allocation = tensor.allocation
@@ -201,9 +202,14 @@ class CoreSchedule:
             if pool is self.psum:
                 size = -(-width // PSUM_BANK_BYTES) * PSUM_BANK_BYTES
             ready, spilled = pool.take(size, at_once)
+            released = self._released[allocation.site]
+            if len(released) >= self.constants.buffers:
+                ready = max(ready, released.popleft())
             if spilled and pool is self.sbuf:
                 self._spill(index, spilled, max(ready, floor), is_reload=False)
-        tile = self._tiles[allocation] = Tile(self._last_steps[allocation], width, ready)
+        tile = self._tiles[allocation] = Tile(
+            allocation, self._last_steps[allocation], width, ready
+        )
         tile.pool, tile.size = pool, size
         return tile
 
@@ -212,6 +218,7 @@ class CoreSchedule:
         reloaded = tile.pool.give(tile.size, tile.used)
         if reloaded and tile.pool is self.sbuf:
             self._spill(index, reloaded, tile.used, is_reload=True)
+        self._released[tile.allocation.site].append(tile.used)
         tile.pool = None
 
     def _spill(self, index: int, width: int, ready: float, is_reload: bool) -> None:

@@ -25,13 +25,12 @@ class Cost(NamedTuple):
 
 
 def streamed(dst: Layout, src: Layout, generation: int) -> Cost:
-    """From trn2 on, the Vector engine copies and scales 16-bit tiles up to four times as fast."""
-    speedup = 1
-    if generation >= 3 and dst.itemsize == src.itemsize == 2:
-        in_sbuf = (dst.buffer is SBUF) + (src.buffer is SBUF)
-        dense = dst.strides[-1] == src.strides[-1] == 1
-        speedup = max(1, in_sbuf * 2 if dense else in_sbuf)
-    return Cost(dst.free / speedup)
+    """From trn2 on, the Vector engine doubles its rate within SBUF, and for dense 16-bit tiles."""
+    if generation < 3:
+        return Cost(dst.free)
+    both_ports = dst.buffer is src.buffer is SBUF
+    packed = dst.itemsize == src.itemsize == 2 and dst.strides[-1] == src.strides[-1] == 1
+    return Cost(dst.free / (1 + both_ports) / (1 + packed))
 
 
 def transfer(dst: Layout, *sources: Layout) -> Cost:

@@ -36,6 +36,11 @@ class memset(Instruction):
         if self.dst.dtype in PACKED:
             rules.one_of(self, "value", 0)
 
+    def cost(self) -> Cost:
+        if self.unit is Engine.vector:
+            return streamed(self.dst, self.dst, self.target.generation)
+        return super().cost()
+
 
 class tensor_copy(Instruction):
     """Copy between SBUF and PSUM tiles of the same size, casting through float32 if need be."""
