@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +18,9 @@ ENGINES = {
     "gpsimd": "GpSimd",
     "dma": "DMA",
 }
+
+#: No count of bytes or FLOPs comes near this, so a larger one is damage.
+LARGEST_FIGURE = 1e30
 
 #: Table name, then column name, then the values.
 Tables = Mapping[str, Mapping[str, Sequence[Any]]]
@@ -52,7 +54,7 @@ class Profile:
         value = self.summary.get(key)
         if isinstance(value, bool) or not isinstance(value, int | float):
             return None
-        return value if 0 <= value < math.inf else None
+        return value if 0 <= value < LARGEST_FIGURE else None
 
     @property
     def total_time_us(self) -> float:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 DEFAULT_ROWS = 50
 MOST_ROWS = 10_000
 LONGEST_VALUE = 500
-MOST_CHARACTERS = 2_000_000
+MOST_VALUES = 100_000
 DEFAULT_SECONDS = 60.0
 
 
@@ -253,21 +253,17 @@ def _blind_spots(database: DuckDBPyConnection, name: str) -> list[str]:
 
 
 def _answer(database: DuckDBPyConnection, sql: str, limit: int, notes: list[str]) -> Answer:
-    result = database.sql(sql).limit(limit + 1)
+    result = database.sql(sql)
+    # A wide result gets fewer rows, so that what is fetched stays bounded too.
+    limit = max(min(limit, MOST_VALUES // len(result.columns)), 1)
     # Clipped inside DuckDB, so that a huge value never becomes a Python object.
     selected = [
         f"#{position}" if _is_plain(kind.id) else f"left(#{position}::VARCHAR, {LONGEST_VALUE + 1})"
         for position, kind in enumerate(result.types, 1)
     ]
-    clipped = result.project(", ".join(selected))
-    rows: list[list[Any]] = []
-    size = 0
-    while (row := clipped.fetchone()) is not None:
-        if len(rows) == limit or size > MOST_CHARACTERS:
-            return Answer(result.columns, rows, True, notes)
-        rows.append([_value(value) for value in row])
-        size += len(repr(rows[-1]))
-    return Answer(result.columns, rows, False, notes)
+    fetched = result.limit(limit + 1).project(", ".join(selected)).fetchall()
+    rows = [[_value(value) for value in row] for row in fetched[:limit]]
+    return Answer(result.columns, rows, len(fetched) > limit, notes)
 
 
 def _is_plain(kind: str) -> bool:
