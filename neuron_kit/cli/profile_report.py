@@ -55,10 +55,11 @@ def command(
         folders = dict.fromkeys(Path(line.file).parent for line in own)
         page = render_page(advice, SourceFiles([nki_source_root, *folders]))
         write_atomically(file, page.encode(errors="replace"))
-        written.append({"name": profile.name, "source": profile.source, "path": str(file)})
+        written.append({**advice.to_json(), "report": str(file)})
         if output_format == "text":
-            click.echo(printable(f"Wrote {file}: {profile.name}, {profile.source}"))
+            case = f"({profile.inputs})" if profile.inputs else ""
+            click.echo(printable(f"Wrote {file}: {profile.name}{case}, {profile.source}"))
         if show and not webbrowser.open(file.resolve().as_uri()):
             click.echo(printable(f"No browser was found to open {file}"), err=True)
     if output_format == "json":
-        echo_json({"reports": written})
+        echo_json({"profiles": written})

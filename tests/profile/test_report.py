@@ -71,8 +71,8 @@ def test_a_kernel_file_gives_a_page_with_every_part(kit, visit, tmp_path):
     (tmp_path / "my kérnel.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
     done = kit("profile", "report", "my kérnel.py", "--format", "json")
     assert done.returncode == 0, done.stderr
-    [written] = json.loads(done.stdout)["reports"]
-    page = visit(tmp_path / written["path"])
+    [written] = json.loads(done.stdout)["profiles"]
+    page = visit(tmp_path / written["report"])
     assert page.inner_text(".badge") == "Estimated, not measured"
     assert page.locator(".row code").all_text_contents() == source.splitlines()
     assert "Tensor" in page.locator(".row", has_text="nc_matmul").inner_text()
@@ -82,15 +82,16 @@ def test_a_kernel_file_gives_a_page_with_every_part(kit, visit, tmp_path):
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 480
 
 
-def test_a_report_never_replaces_a_file_that_is_not_a_report(kit, tmp_path):
+def test_each_case_gets_a_page_and_only_reports_are_replaced(kit, tmp_path):
     shutil.copy(STARTER / "add.py", tmp_path)
     for _ in range(2):
-        assert kit("profile", "report", "add.py", "-o", "out/a.html").returncode == 0
-    (tmp_path / "index.html").write_text("mine")
-    done = kit("profile", "report", "add.py", "-o", "index.html")
+        assert kit("profile", "report", "add.py", "-o", "out").returncode == 0
+    assert len(list(tmp_path.glob("out/add*.report.html"))) == 2
+    (tmp_path / "add.report.html").write_text("mine")
+    done = kit("profile", "report", "add.py")
     assert done.returncode == 2
     assert "not a report" in done.stderr
-    assert (tmp_path / "index.html").read_text() == "mine"
+    assert (tmp_path / "add.report.html").read_text() == "mine"
 
 
 def test_a_real_summary_says_that_it_has_no_timeline(kit, visit, shared, tmp_path):
@@ -177,6 +178,13 @@ def test_a_transfer_is_charged_to_the_line_that_started_it():
         },
     )
     assert timeline_of(profile).costs == {Line("k.py", 7): timeline.Cost("dma", 0.8, 1)}
+
+
+def test_dma_keeps_its_lane_when_no_transfer_was_recorded():
+    active = {"engine": ["dma", "tensor"], "start_ts": [100, 0], "end_ts": [900, 10]}
+    profile = synthetic_profile([("Tensor", 0, 10, "OP", None)], 1000, ActiveTime=active)
+    lanes = timeline_of(profile).data["lanes"]
+    assert {lane["name"]: lane["duration"] for lane in lanes} == {"Tensor": [10], "DMA": [800]}
 
 
 def test_a_profile_past_the_limit_is_merged_and_keeps_its_costs(monkeypatch):

@@ -21,7 +21,7 @@ def destinations(names: list[str], output: Path) -> list[Path]:
     else:
         raise KitError(
             f"there are {len(names)} profiles, and a page holds one: "
-            "give -o a folder, or choose a kernel with --kernel"
+            "give -o a folder, or choose one with --kernel and --inputs"
         )
     for path in paths:
         if path.exists() and not _is_replaceable(path):

@@ -44,7 +44,8 @@
       pen.fillStyle = color("rule");
       pen.fillRect(x, 6, 1, height);
       pen.fillStyle = color("muted");
-      pen.fillText(at ? time(at, step) : "0", x + 5, 12);
+      const label = at ? time(at, step) : "0";
+      if (x + 5 + pen.measureText(label).width < plotWidth()) pen.fillText(label, x + 5, 12);
     }
   }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import os
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -79,6 +80,7 @@ def _environment() -> Environment:
         markdown=lambda text: Markup(markdown.render(text)),
         short_name=short_name,
         indentation=indentation,
+        local=lambda path: path.removeprefix(os.path.join(os.getcwd(), "")),
         percent=_percent,
         time=_time,
         size=_size,

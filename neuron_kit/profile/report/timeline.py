@@ -22,6 +22,8 @@ _SPANS = f"""
 WITH located AS NOT MATERIALIZED (
     SELECT *, coalesce(nullif(nki_source_location, ''), bir_debug_info_source_location) AS place
     FROM Instruction
+), packets AS NOT MATERIALIZED (
+    FROM DmaPacket WHERE lower(queue_type) IS DISTINCT FROM 'instruction' AND transfer_bytes > 4
 ), issuers AS (
     SELECT out_id AS id, min(place) AS place FROM Flow JOIN located ON in_id = located.id
     WHERE lower(in_table) = 'instruction' AND lower(out_table) = 'dmapacketaggregated'
@@ -36,8 +38,12 @@ WITH located AS NOT MATERIALIZED (
     UNION ALL
     SELECT 'dma', pcore_idx, start_ts, end_ts, coalesce(variable, 'packet'),
            transfer_bytes || ' bytes', NULL
-    FROM DmaPacket ANTI JOIN DmaPacketAggregated AS whole ON packet_aggregation_id = whole.id
-    WHERE lower(queue_type) IS DISTINCT FROM 'instruction' AND transfer_bytes > 4
+    FROM packets ANTI JOIN DmaPacketAggregated AS whole ON packet_aggregation_id = whole.id
+    UNION ALL
+    -- Without DGE notifications, only DMA's active time is recorded.
+    SELECT 'dma', pcore_idx, start_ts, end_ts, 'active', NULL, NULL FROM ActiveTime
+    WHERE lower(engine) = 'dma' AND NOT EXISTS (FROM DmaPacketAggregated)
+      AND NOT EXISTS (FROM packets)
 ), spans AS NOT MATERIALIZED (
     SELECT lower(coalesce(engine, 'unknown')) AS engine, coalesce(pcore_idx, 0) AS core,
            start_ts::BIGINT AS since, end_ts::BIGINT AS until, place,
