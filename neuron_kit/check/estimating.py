@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from neuron_kit.check.reporting import Reporter
@@ -19,7 +19,7 @@ MAX_KEPT_STEPS = 2_000_000
 @dataclass(frozen=True)
 class _Call:
     estimate: Estimate
-    traces: Sequence[Trace]
+    traces: list[Trace]
 
 
 class Estimator:
@@ -30,12 +30,12 @@ class Estimator:
         self._undecided: list[_Call] = []
         self._any_failed = False
 
-    def keep(self, kernel: str, inputs: str, traces: Sequence[Trace]) -> None:
+    def keep(self, kernel: str, inputs: str, traces: list[Trace]) -> None:
         call = _Call(Estimate(kernel, inputs), traces)
         calls = (*self._passed, *self._undecided, call)
         if sum(len(trace.steps) for each in calls for trace in each.traces) > MAX_KEPT_STEPS:
             reason = f"the file's cases issue over {MAX_KEPT_STEPS:,} instructions: try one alone"
-            call = _Call(replace(call.estimate, reason=reason), ())
+            call = _Call(replace(call.estimate, reason=reason), [])
         self._undecided.append(call)
 
     def conclude(self, verdict: KernelVerdict) -> None:

@@ -13,10 +13,10 @@ BLOCKS_PER_TURN = 3
 
 def at_session_start(session: Session, situation: Situation, profiles: dict[str, str]) -> str:
     session.told_profiles = profiles
-    timings.catch_up(session, situation)
     attribution.begin_turn(session, situation)
     session.told_errors, session.told_others = {}, {}
     _catch_up(session, situation)
+    timings.catch_up(session, situation)
     return messages.session_summary(situation)
 
 

@@ -19,9 +19,11 @@ SMALLEST_CHANGE = 0.0005
 
 def catch_up(session: Session, situation: Situation) -> list[str]:
     """Mark every estimate as told. Returns the lines for saves that the chat had not heard of."""
-    lines = []
+    lines: list[str] = []
+    # A compiler's error stands until the file has been compiled again.
+    rejected = set(session.told_errors.values())
     for file, report in situation.estimated.items():
-        if situation.reports.get(file, report).failed:  # The compiler may have rejected it.
+        if file in rejected:
             continue
         targets = [kernel.assumed for kernel in report.kernels]
         state = digest(ascii((targets, report.dependencies, report.estimates)).encode())[:16]

@@ -4,9 +4,10 @@ import re
 import signal
 import time
 
+import duckdb
 import pytest
 from play_kiro import Chat, save
-from watched import BROKEN, GOOD, kernel
+from watched import BROKEN, GOOD, eventually, kernel
 
 from neuron_kit.check import estimating
 from neuron_kit.check.plan import plan_check
@@ -90,3 +91,11 @@ def test_a_new_profile_is_summarised_once(workspace, watcher, monkeypatch):
     assert "> unreadable profile: runs/cut.json" in heard
     assert "> new trace: runs/profile.ntff" in heard
     assert "old.json" not in heard and chat.prompt() == ""
+
+
+def test_a_new_folder_of_tables_is_summarised(workspace):
+    chat = Chat(workspace)
+    (workspace / "run").mkdir()
+    row = duckdb.sql("SELECT 5e-5::DOUBLE AS total_time, 4.8e-5::DOUBLE AS dma_active_time")
+    row.write_parquet(str(workspace / "run/Summary.parquet"))
+    assert "> measured: run 50.0 us, bottleneck dma" in eventually(chat.prompt)

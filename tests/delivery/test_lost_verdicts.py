@@ -56,4 +56,4 @@ def test_the_next_prompt_names_the_line_of_an_endless_loop(workspace, monkeypatc
     assert chat.stop() == ""
     assert chat.prompt() == ""
     save(workspace / "k.py", GOOD)
-    assert chat.prompt() == ""
+    assert "estimated: k.py" in chat.prompt()

@@ -15,7 +15,7 @@ from neuron_kit.paths import CACHE_FOLDER
 
 
 def test_a_hook_sees_the_save_just_before_it_and_then_has_nothing_to_say(either):
-    assert either.hook() == ""
+    assert "estimated: k.py" in either.hook()
     either.write("k.py", BROKEN)
     assert "NKI201" in either.hook()
     assert either.hook() == ""
