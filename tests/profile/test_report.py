@@ -141,6 +141,19 @@ def test_the_timeline_names_work_and_gaps_and_leads_to_the_source(show, tmp_path
     assert page.locator(".selected").count() == 0
 
 
+def test_the_wheel_zooms_at_the_pointer_and_a_drag_pans(show):
+    page = show(synthetic_profile([("Tensor", 0, 10000, "OP", "k.py:1")], 10000))
+    x, y = point_at(page, 0)
+    page.mouse.wheel(0, -300)
+    page.locator("#window", has_text="3.68 µs from 0 ns").wait_for(timeout=5000)
+    point_at(page, 0.9)
+    page.mouse.down()
+    page.mouse.move(x, y)
+    page.mouse.up()
+    page.locator("#window", has_text="3.68 µs from 3.31 µs").wait_for(timeout=5000)
+    assert page.locator(".selected").count() == 0
+
+
 def test_100_000_instructions_stay_a_small_page_that_zooms_down_to_one(show):
     page = show(long_profile(100_000))
     assert "100,000 instructions and transfers." in page.inner_text("body")

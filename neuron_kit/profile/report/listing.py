@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from pygments.lexers.python import PythonLexer
-from pygments.token import Comment, Keyword, Number, String
+from pygments.token import Comment, Keyword, Number, String, is_token_subtype
 
 from neuron_kit.profile.advice.recommendation import Line
 from neuron_kit.profile.advice.source import SourceFiles
@@ -61,7 +61,9 @@ def _highlighted(lines: list[str]) -> list[Tokens]:
     rows: list[Tokens] = [[]]
     source = "".join(f"{line}\n" for line in lines)
     for _, kind, text in PythonLexer().get_tokens_unprocessed(source):
-        style = next((name for family, name in _STYLES.items() if kind in family), "")
+        style = next(
+            (name for family, name in _STYLES.items() if is_token_subtype(kind, family)), ""
+        )
         first, *rest = text.split("\n")
         rows[-1].append((style, first))
         rows += ([(style, piece)] for piece in rest)
