@@ -226,7 +226,7 @@ def run_query(
         statements = database.extract_statements(query)
         if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
             raise KitError("a profile is read-only: give one SELECT statement")
-        return _answer(database, query, limit, [])
+        return _answer(database, _unterminated(query), limit, [])
     except duckdb.InterruptException:
         raise KitError(f"the query ran over {seconds:g} s: raise --time-limit") from None
     except duckdb.PermissionException:
@@ -236,6 +236,17 @@ def run_query(
     finally:
         timer.cancel()
         database.close()
+
+
+def _unterminated(sql: str) -> str:
+    """The statement becomes a subquery, where its semicolon would be an error."""
+    import duckdb
+
+    encoded = sql.encode()
+    for start, _ in duckdb.tokenize(sql):
+        if encoded[start : start + 1] == b";":
+            encoded = encoded[:start] + b" " + encoded[start + 1 :]
+    return encoded.decode()
 
 
 def _blind_spots(database: DuckDBPyConnection, name: str) -> list[str]:

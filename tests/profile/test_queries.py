@@ -88,7 +88,7 @@ def test_output_and_time_are_bounded(profile):
 
 
 def test_any_value_prints_as_valid_json_or_inert_text(kit, profile):
-    sql = "SELECT 'NaN'::DOUBLE a, 1.5 a, [1] b, chr(27) c; -- done"
+    sql = "SELECT 'NaN'::DOUBLE a, 1.5 a, [1] b, chr(27) c WHERE 'éé;' != 'éé '; -- done"
     result = kit("profile", "query", profile.folder, sql, "--format=json")
     assert json.loads(result.stdout)["rows"] == [{"a": None, "a_": 1.5, "b": "[1]", "c": "\x1b"}]
     assert "\\x1b" in kit("profile", "query", profile.folder, sql).stdout
