@@ -44,7 +44,7 @@ class Schedule:
                 times[place]["dma"] += count * timing.transfer
             runs = core.runs()
             for step, extra in core.throttled.items():
-                site = core.trace.steps[step][1]
+                site = core.steps[step][1]
                 times[site.file, site.line]["tensor"] += runs[step] * extra
         found = [
             LineCost(*place, sum(by.values()) / 1e9, max(by, key=by.__getitem__), counts[place])
@@ -56,7 +56,7 @@ class Schedule:
     def assumptions(self) -> list[str]:
         """What the estimate had to guess, as sentences for its reader."""
         sites = [
-            core.trace.steps[repeat.loop.start][1]
+            core.steps[repeat.loop.start][1]
             for core in self.cores
             for repeat in core.repeats
             if repeat.loop.trips is None
@@ -84,9 +84,7 @@ def schedule(traces: list[Trace], constants: Calibration = CALIBRATED) -> Schedu
 
 def _tally(core: CoreSchedule) -> Tally:
     tally: Tally = defaultdict(int)
-    for (form, site, _), start, runs in zip(
-        core.trace.steps, core.starts, core.runs(), strict=True
-    ):
+    for (form, site, _), start, runs in zip(core.steps, core.starts, core.runs(), strict=True):
         if start != DROPPED:
             tally[form, site] += runs
     return tally

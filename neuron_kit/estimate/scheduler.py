@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
+from copy import copy
 from typing import Any, NamedTuple
 
 from neuron_kit.estimate.calibration import Calibration
@@ -41,6 +42,8 @@ class CoreSchedule:
     def __init__(self, trace: Trace, constants: Calibration) -> None:
         self.trace = trace
         self.constants = constants
+        #: The trace's steps, each with the engine that it was given.
+        self.steps = list(trace.steps)
         self.timings: dict[Instruction, Timing] = {}
         self.starts = [DROPPED] * len(trace.steps)
         #: The step whose result each step waited for longest, or -1.
@@ -103,13 +106,18 @@ class CoreSchedule:
         ]
         loads = type(form) is dma_copy and form.dst.on_chip and not form.src.on_chip
         source = form.reads[0] if loads and not layouts[form.reads[0]].indirect else None
-        plan = self._lanes[timing.engine], timing.duration, timing.transfer, accesses, source
+        moved = None
+        if form.suits_scalar():
+            twin: Any = copy(form)
+            twin.engine = Engine.scalar
+            moved = twin, *self._plan(twin)[:2]
+        plan = self._lanes[timing.engine], timing.duration, timing.transfer, accesses, source, moved
         self._plans[form] = plan
         return plan
 
     def _run(self, first: int, stop: int) -> None:
         # This loop runs on every save, once for each instruction, so it calls as little as it can.
-        steps, plans, tiles, loads = self.trace.steps, self._plans, self._tiles, self._loads
+        steps, plans, tiles, loads = self.steps, self._plans, self._tiles, self._loads
         starts, causes, ever_written = self.starts, self.causes, self._written
         dma, constants = self._lanes[Engine.dma], self.constants
         handover, window = constants.handover_ns, constants.reuse_window
@@ -118,8 +126,8 @@ class CoreSchedule:
         warm_up, warmth = constants.warm_up_ns, self._warmth
         loads.clear()
         for index in range(first, stop):
-            form, _, values = steps[index]
-            lane, duration, transfer, accesses, source = plans.get(form) or self._plan(form)
+            form, site, values = steps[index]
+            lane, duration, transfer, accesses, source, moved = plans.get(form) or self._plan(form)
             ready, cause, touched = floor, -1, []
             for position, writes, row, itemsize, low, high in accesses:
                 tensor = values[position]
@@ -158,7 +166,13 @@ class CoreSchedule:
             if earlier and index - earlier[0] <= window:
                 writer, end = earlier
             else:
-                if lane is tensor_lane:
+                if (
+                    moved
+                    and max(ready, moved[1].free) + moved[2] < max(ready, lane.free) + duration
+                ):
+                    form, lane, duration = moved
+                    steps[index] = form, site, values
+                elif lane is tensor_lane:
                     if ready > lane.free:
                         warmth = max(0, warmth - (ready - lane.free) * constants.cooling)
                     if warmth < warm_up:

@@ -139,13 +139,13 @@ class _Writer:
         _append(self.tables["Flow"], flow | {"dependency_type": "data", "gap_time": gap})
 
     def _location(self, index: int) -> Row:
-        site = self.core.trace.steps[index][1]
+        site = self.core.steps[index][1]
         place = f"{site.file}:{site.line}"
         return {"bir_debug_info_source_location": place, "nki_source_location": place}
 
     def _step(self, index: int, shift: float) -> None:
         core = self.core
-        form, _, values = core.trace.steps[index]
+        form, _, values = core.steps[index]
         engine, duration, transfer, cost = core.timings[form]
         duration += core.throttled.get(index, 0)
         if form not in self.described:

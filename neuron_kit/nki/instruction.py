@@ -120,6 +120,10 @@ class Instruction:
             return transfer(self.operands["dst"], *sources)
         return Cost(max((layout.free for layout in self.operands.values()), default=0))
 
+    def suits_scalar(self) -> bool:
+        """Whether the compiler may give it to the Scalar engine when the Vector engine is busy."""
+        return False
+
     def warn(self, code: str, message: str, help: str, operand: str | None = None) -> None:
         self.faults.append(Fault(code, message, help, operand=operand, severity="warning"))
 

@@ -175,3 +175,12 @@ def test_an_engine_fills_gaps_without_overlap():
     ordered = sorted(spans)
     assert ordered != spans
     assert all(a[1] <= b[0] for a, b in pairwise(ordered))
+
+
+def test_copies_are_shared_with_the_scalar_engine_unless_they_name_their_own():
+    def on_scalar(option):
+        body = f"t = nl.load(x)\nfor _ in range(40): nisa.tensor_copy(bank(128, 512), t{option})"
+        return estimate(body).summary["scalar_engine_instruction_count"]
+
+    assert 0 < on_scalar("") < 40
+    assert on_scalar(", engine=nisa.engine.vector") == 0

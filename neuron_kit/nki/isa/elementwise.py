@@ -5,7 +5,7 @@ from __future__ import annotations
 from neuron_kit import codes
 from neuron_kit.nki import rules
 from neuron_kit.nki.cost import Cost, streamed
-from neuron_kit.nki.dtypes import PACKED
+from neuron_kit.nki.dtypes import FLOATS, PACKED
 from neuron_kit.nki.enums import (
     SBUF,
     Engine,
@@ -55,6 +55,9 @@ class tensor_copy(Instruction):
         rules.same_size(self, "src", "dst")
         if self.engine is Engine.scalar:
             self.require_generation(3, "`tensor_copy` on the Scalar engine", "engine")
+
+    def suits_scalar(self) -> bool:
+        return self.engine is Engine.unknown and {self.dst.dtype, self.src.dtype} <= FLOATS
 
     def fallback(self, feature: str) -> str:
         return "use `nisa.activation(dst, nl.copy, src)`"
@@ -128,6 +131,13 @@ class tensor_scalar(Instruction):
         if self.engine in self.engines:
             return self.engine
         return Engine.gpsimd if self.op0.__name__ in ("power", "rsqrt") else Engine.vector
+
+    def suits_scalar(self) -> bool:
+        # That engine multiplies and then adds.
+        operators = [op.__name__ for op in (self.op0, self.op1) if op]
+        linear = operators in (["multiply"], ["add"], ["multiply", "add"])
+        floats = {self.dst.dtype, self.data.dtype} <= FLOATS
+        return self.engine is Engine.unknown and linear and floats
 
     def check(self) -> None:
         for name, op, operand in (("0", self.op0, self.operand0), ("1", self.op1, self.operand1)):
