@@ -21,8 +21,8 @@ from conformances.estimates.scores import Prediction, Score, score
 from neuron_kit.errors import KitError
 from neuron_kit.estimate import schedule
 
-#: The families whose measurements the estimator's constants were chosen with.
-CALIBRATED = ("attention", "matmul")
+#: The families whose measurements the estimator's constants or rules were chosen with.
+CALIBRATED = ("attention", "elementwise", "matmul")
 MEDIAN_ERROR, WORST_ERROR, PAIRS_IN_ORDER = 0.10, 0.30, 0.85
 #: A roofline knows no launch cost, which is most of a small kernel's time. The second baseline adds
 #: the least that any calibration row took beyond its roofline, so that it is no straw man.
