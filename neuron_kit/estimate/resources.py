@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import deque
 from heapq import heappop, heappush, heapreplace
 
 from neuron_kit.nki.layout import Layout, reach
@@ -82,6 +83,28 @@ class Pool:
         if size > reloaded:
             heappush(self.free, (time, size - reloaded))
         return reloaded
+
+
+class Rotation:
+    """The places that one line's tiles take in turn: a few, or two sets if many live at once."""
+
+    __slots__ = ("live", "most", "released")
+
+    def __init__(self) -> None:
+        self.live = self.most = 0
+        self.released: deque[float] = deque()
+
+    def take(self, buffers: float) -> float:
+        """When the next place is free."""
+        self.live += 1
+        if self.live > self.most:
+            self.most = self.live
+        spare = len(self.released)
+        return self.released.popleft() if spare >= buffers and spare > self.most else 0.0
+
+    def give(self, time: float) -> None:
+        self.live -= 1
+        self.released.append(time)
 
 
 class Tile:

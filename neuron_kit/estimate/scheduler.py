@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from copy import copy
 from typing import Any, NamedTuple
 
 from neuron_kit.estimate.calibration import Calibration
-from neuron_kit.estimate.resources import Lane, Pool, Tile, extent
+from neuron_kit.estimate.resources import Lane, Pool, Rotation, Tile, extent
 from neuron_kit.estimate.timing import Timing, timing_of, transfer_time
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import PSUM, SBUF, Engine
@@ -53,8 +53,7 @@ class CoreSchedule:
         #: How much longer than its timing a throttled step takes.
         self.throttled: dict[int, float] = {}
         self._warmth = 0.0
-        #: When the tiles that each line allocated fell free, oldest first.
-        self._released: dict[Site | None, deque[float]] = defaultdict(deque)
+        self._rotations: dict[Site | None, Rotation] = defaultdict(Rotation)
         self.spills: list[Spill] = []
         #: Inner loops first.
         self.repeats: list[Repeat] = []
@@ -216,9 +215,7 @@ class CoreSchedule:
             if pool is self.psum:
                 size = -(-width // PSUM_BANK_BYTES) * PSUM_BANK_BYTES
             ready, spilled = pool.take(size, at_once)
-            released = self._released[allocation.site]
-            if len(released) >= self.constants.buffers:
-                ready = max(ready, released.popleft())
+            ready = max(ready, self._rotations[allocation.site].take(self.constants.buffers))
             if spilled and pool is self.sbuf:
                 self._spill(index, spilled, max(ready, floor), is_reload=False)
         tile = self._tiles[allocation] = Tile(
@@ -232,7 +229,7 @@ class CoreSchedule:
         reloaded = tile.pool.give(tile.size, tile.used)
         if reloaded and tile.pool is self.sbuf:
             self._spill(index, reloaded, tile.used, is_reload=True)
-        self._released[tile.allocation.site].append(tile.used)
+        self._rotations[tile.allocation.site].give(tile.used)
         tile.pool = None
 
     def _spill(self, index: int, width: int, ready: float, is_reload: bool) -> None:
