@@ -50,10 +50,7 @@ def command(
     written = []
     for profile, file in zip(profiles, files, strict=True):
         advice = advise(profile)
-        # Only an estimate made here is trusted to name files outside the source root.
-        own = advice.lines if profile.source == "estimated" and profile.tables else []
-        folders = dict.fromkeys(Path(line.file).parent for line in own)
-        page = render_page(advice, SourceFiles([nki_source_root, *folders]))
+        page = render_page(advice, SourceFiles.trusted_by([advice], nki_source_root))
         write_atomically(file, page.encode(errors="replace"))
         written.append({**advice.to_json(), "report": str(file)})
         if output_format == "text":

@@ -56,10 +56,7 @@ def command(
         raise KitError("name a kernel file, a summary JSON, a Parquet folder, or -n NEFF -s NTFF")
     profiles = load_profiles(paths, output_format, tables=True, **options)
     advice = [advise(profile) for profile in profiles]
-    # An estimate was made here, from the user's own files. A measured profile may be anyone's.
-    own = [one for one in advice if one.profile.source == "estimated" and one.profile.tables]
-    roots = dict.fromkeys(Path(line.file).parent for one in own for line in one.lines)
-    sources = SourceFiles([nki_source_root or Path.cwd(), *roots])
+    sources = SourceFiles.trusted_by(advice, nki_source_root or Path.cwd())
     document: dict[str, Any] = {"profiles": [one.to_json() for one in advice]}
     if output_format == "text":
         click.echo("\n\n".join(render_advice(one, sources) for one in advice))

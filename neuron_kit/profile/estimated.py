@@ -21,7 +21,7 @@ def profiles_of(report: FileReport) -> list[tuple[Estimate, Profile]]:
 
 
 def headline(profile: Profile) -> str:
-    return f"{profile.total_time_us:,.1f} us, bottleneck {profile.bottleneck or 'none'}"
+    return f"{profile.total_time_us:,.1f} us, bottleneck {profile.limit or 'none'}"
 
 
 def profile_of(estimate: Estimate, kernel: KernelVerdict) -> Profile:

@@ -19,6 +19,9 @@ ENGINES = {
     "dma": "DMA",
 }
 
+#: An engine that is active for less of the time than this does not limit a kernel.
+LEAST_LIMITING = 0.25
+
 #: No count of bytes or FLOPs comes near this, so a larger one is damage.
 LARGEST_FIGURE = 1e30
 
@@ -79,6 +82,14 @@ class Profile:
             return None
         busiest = max(known, key=known.__getitem__)
         return None if None in fractions.values() and known[busiest] < 0.9 else busiest
+
+    @property
+    def limit(self) -> str | None:
+        """The bottleneck as people are told it: "overhead" when even that engine mostly waits."""
+        busiest = self.bottleneck
+        if busiest and (self.active_fraction[busiest] or 0) < LEAST_LIMITING:
+            return "overhead"
+        return busiest
 
     @property
     def has_tables(self) -> bool:

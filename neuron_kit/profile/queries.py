@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from neuron_kit.errors import KitError
 from neuron_kit.profile.profile import Profile
+from neuron_kit.profile.sql import LINE, OPERAND_K, OPERAND_M, TRANSFERS
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -25,29 +26,16 @@ class Query(NamedTuple):
     sql: str
 
 
-_LINE = "coalesce(nullif(bir_debug_info_source_location, ''), nullif(nki_source_location, ''))"
-#: Every transfer of the kernel's own data, with the line that started it where Flow tells.
-_TRANSFERS = f"""
-started AS (
-    SELECT out_id, min({_LINE}) AS line FROM Flow JOIN Instruction ON in_id = Instruction.id
-    WHERE lower(in_table) = 'instruction' AND lower(out_table) = 'dmapacketaggregated'
-    GROUP BY out_id
-), transfers AS (
-    SELECT d.*, started.line AS started_at FROM DmaPacketAggregated d
-    LEFT JOIN started ON out_id = d.id
-    WHERE transfer_bytes > 4 AND lower(queue_type) IS DISTINCT FROM 'instruction'
-)"""
-
 NAMED = {
     "hot-lines": Query(
         "Each engine's active time, shared among source lines by their instructions' durations",
         f"""
-WITH {_TRANSFERS}, issued AS (
+WITH {TRANSFERS}, issued AS (
     SELECT engine, bir_debug_info_source_location, nki_source_location,
         count(*) AS events, sum(duration_ns) AS ns
     FROM Instruction GROUP BY ALL
 ), work AS (
-    SELECT {_LINE} AS line, lower(engine) AS engine, sum(events) AS events, sum(ns) AS ns
+    SELECT {LINE} AS line, lower(engine) AS engine, sum(events) AS events, sum(ns) AS ns
     FROM issued WHERE lower(engine) != 'dma' GROUP BY ALL
     UNION ALL SELECT started_at, 'dma', count(*), sum(duration_ns) FROM transfers GROUP BY ALL
 ), active AS (
@@ -76,7 +64,7 @@ WITH spans AS (
     ORDER BY start_ts - idle_from DESC, start_ts LIMIT {MOST_ROWS + 1}
 )
 SELECT g.engine, core, idle_from / 1e3 AS from_us, (g.start_ts - idle_from) / 1e3 AS idle_us,
-    min({_LINE}) AS next_line
+    min({LINE}) AS next_line
 FROM gaps g LEFT JOIN Instruction i ON i.start_ts = g.start_ts AND lower(i.engine) = g.engine
     AND coalesce(i.pcore_idx, 0) = core
 GROUP BY ALL ORDER BY idle_us DESC, from_us, g.engine, core""",
@@ -84,7 +72,7 @@ GROUP BY ALL ORDER BY idle_us DESC, from_us, g.engine, core""",
     "small-dmas": Query(
         "Transfers that move under 4 KiB a partition, by line",
         f"""
-WITH {_TRANSFERS}, sized AS (
+WITH {TRANSFERS}, sized AS (
     SELECT *, transfer_bytes / nullif(
         greatest(read_num_sbuf_partitions, write_num_sbuf_partitions), 0) AS per_partition
     FROM transfers
@@ -97,7 +85,7 @@ GROUP BY ALL ORDER BY transfers DESC, line, variable""",
     "reloaded-inputs": Query(
         "Inputs of which over 1.5 times their size was loaded",
         f"""
-WITH {_TRANSFERS}, inputs AS (
+WITH {TRANSFERS}, inputs AS (
     SELECT variable_name AS variable, max(size) AS size FROM TensorInfo
     WHERE upper(type) IN ('IN', 'WEIGHT') GROUP BY ALL
 ), packets AS (
@@ -117,8 +105,8 @@ WHERE size > 0 AND loaded_bytes > 1.5 * size ORDER BY loaded_bytes - size DESC, 
     "spills": Query(
         "Bytes saved to HBM and reloaded for lack of SBUF, by line",
         f"""
-WITH {_TRANSFERS}, counted AS (
-    SELECT 'instructions' AS counted_in, {_LINE} AS line,
+WITH {TRANSFERS}, counted AS (
+    SELECT 'instructions' AS counted_in, {LINE} AS line,
         sum(spill_save_bytes) AS saved, sum(spill_reload_bytes) AS reloaded
     FROM Instruction WHERE spill_save_bytes > 0 OR spill_reload_bytes > 0 GROUP BY ALL
     UNION ALL
@@ -136,8 +124,8 @@ ORDER BY saved_bytes + reloaded_bytes DESC, line""",
     "transposes": Query(
         "Transposes on the Tensor engine and in DMA, by line",
         f"""
-WITH {_TRANSFERS}
-SELECT {_LINE} AS line, 'tensor' AS engine, count(*) AS transposes,
+WITH {TRANSFERS}
+SELECT {LINE} AS line, 'tensor' AS engine, count(*) AS transposes,
     round(sum(adjusted_flops) / nullif((SELECT sum(adjusted_flops) FROM Instruction), 0), 4)
         AS share_of_engine_work
 FROM Instruction WHERE upper(tensor_instruction_type) = 'TRANSPOSE'
@@ -152,9 +140,9 @@ ORDER BY share_of_engine_work DESC, line""",
         "Matmuls with tiles below K=128, M=128, N=512, by line",
         rf"""
 WITH tiles AS (
-    SELECT {_LINE} AS line,
-        coalesce(matmul_k, try_cast(regexp_extract(operands, '(\d+)\*\d+\s*$', 1) AS BIGINT)) AS k,
-        coalesce(matmul_m, try_cast(regexp_extract(operands, '\d+\*(\d+)\s*$', 1) AS BIGINT)) AS m,
+    SELECT {LINE} AS line,
+        coalesce(matmul_k, {OPERAND_K}) AS k,
+        coalesce(matmul_m, {OPERAND_M}) AS m,
         coalesce(matmul_n, try_cast(
             regexp_extract(operands, 'src=[^\[]*\[[^\]]*\]\[(\d+)', 1) AS BIGINT)) AS n
     FROM Instruction WHERE (upper(opcode) LIKE '%MATMUL%' OR matmul_k IS NOT NULL)
@@ -178,7 +166,7 @@ GROUP BY table_name, (column_index - 1) // 15 ORDER BY table_name, min(column_in
 _HAS_TRANSFERS = ("FROM DmaPacketAggregated", "DMA transfers")
 _HAS_INSTRUCTIONS = ("FROM Instruction", "instructions")
 _NEEDS = {
-    "hot-lines": [(f"FROM Instruction WHERE {_LINE} IS NOT NULL", "source lines")],
+    "hot-lines": [(f"FROM Instruction WHERE {LINE} IS NOT NULL", "source lines")],
     "idle-gaps": [("FROM ActiveTime", "ActiveTime table")],
     "small-dmas": [_HAS_TRANSFERS],
     "reloaded-inputs": [_HAS_TRANSFERS, ("FROM TensorInfo", "TensorInfo table")],
@@ -187,7 +175,7 @@ _NEEDS = {
     "underfilled-matmuls": [_HAS_INSTRUCTIONS],
 }
 _COVERAGE = f"""
-WITH {_TRANSFERS}
+WITH {TRANSFERS}
 SELECT (SELECT coalesce(sum(transfer_bytes), 0) FROM transfers WHERE started_at IS NOT NULL)
     / nullif(greatest(
         (SELECT sum(transfer_bytes) FROM transfers),

@@ -115,7 +115,7 @@ def _headline(profile: Profile) -> str:
     hardware = profile.assumed or profile.summary.get("instance_type")
     basis = f"{profile.source}, {hardware}" if hardware else profile.source
     name = f"{profile.name}({profile.inputs})" if profile.inputs else profile.name
-    bottleneck = ENGINES.get(profile.bottleneck or "", UNKNOWN)
+    bottleneck = ENGINES.get(profile.limit or "", profile.limit or UNKNOWN)
     return f"{name}: {profile.total_time_us:,.1f} us, bottleneck {bottleneck} ({basis})"
 
 

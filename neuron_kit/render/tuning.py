@@ -55,7 +55,7 @@ def render_tuning(
             time_us = choice.total_time_us
             lines.append(
                 f"{rank:>4}  {time_us:>11,.1f}  {time_us / best.total_time_us:>6.2f}x  "
-                f"{choice.slowest.bottleneck or '-':<10}  {format_inputs(choice.values)}"
+                f"{choice.slowest.limit or '-':<10}  {format_inputs(choice.values)}"
             )
             lines += (f"      caution: {text}" for text in _cautions(choice, ranked, base))
         if len(ranked) > top:

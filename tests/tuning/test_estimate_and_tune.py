@@ -45,7 +45,10 @@ def test_an_estimate_gives_time_bottleneck_traffic_and_lines(kit, kernel):
         (16, 16),
     }
     text = kit("estimate", kernel).stdout
-    assert f"`copy` {profile['total_time_us']:,.1f} us, bottleneck {profile['bottleneck']}" in text
+    limit = (
+        profile["bottleneck"] if max(profile["active_fraction"].values()) >= 0.25 else "overhead"
+    )
+    assert f"`copy` {profile['total_time_us']:,.1f} us, bottleneck {limit}" in text
     assert "my kérnel.py:15" in text and "not compiled or measured" in text
 
 

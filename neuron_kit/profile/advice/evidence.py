@@ -9,12 +9,11 @@ from typing import Any
 from neuron_kit.profile.advice.recommendation import Line
 from neuron_kit.profile.peaks import peaks_of
 from neuron_kit.profile.profile import Profile
+from neuron_kit.profile.sql import LINE, OPERAND_K, OPERAND_M, TRANSFERS
 
 #: The share of peak bandwidth that large transfers reach: 354 of 435 GB/s in AWS's measurement.
 REACHABLE = 0.8
 
-_PLACE = "coalesce(nullif(bir_debug_info_source_location, ''), nki_source_location)"
-# A measured profile has its shapes only inside `operands`, whose format is not promised.
 _WORK = rf"""
 WITH shaped AS NOT MATERIALIZED (
     FROM Instruction UNION ALL BY NAME
@@ -27,15 +26,15 @@ WITH shaped AS NOT MATERIALIZED (
     WHERE upper(a.opcode) = 'TENSOR_SCALAR' AND upper(b.opcode) IN ('TENSOR_SCALAR', 'ACTIVATE')
         AND a.free_size IS NOT DISTINCT FROM b.free_size
 )
-SELECT {_PLACE} AS place, lower(engine) AS engine, upper(opcode) LIKE 'DMA%' AS issues_dma,
+SELECT {LINE} AS place, lower(engine) AS engine, upper(opcode) LIKE 'DMA%' AS issues_dma,
     coalesce(partitions, try_cast(regexp_extract(operands, 'channels=(\d+)', 1) AS INT), 0)
         AS partitions,
     coalesce(free_size, list_product(try_cast(string_split(
         regexp_extract(operands, 'src\w*=\S*?\[[^\]]*\]\[([\d,]+)\]', 1), ',') AS INT[])), 0
     )::BIGINT AS free,
     coalesce(matmul_k, CASE WHEN upper(opcode) LIKE '%MATMUL%'
-        THEN try_cast(regexp_extract(operands, '(\d+)\*\d+\s*$', 1) AS INT) END, 0) AS k,
-    coalesce(matmul_m, try_cast(regexp_extract(operands, '\d+\*(\d+)\s*$', 1) AS INT), 0) AS m,
+        THEN {OPERAND_K} END, 0) AS k,
+    coalesce(matmul_m, {OPERAND_M}, 0) AS m,
     matmul_n AS n,
     coalesce(upper(tensor_instruction_type) = 'TRANSPOSE' OR upper(opcode) LIKE '%TRANSPOSE', false)
         AS transposes,
@@ -45,19 +44,12 @@ SELECT {_PLACE} AS place, lower(engine) AS engine, upper(opcode) LIKE 'DMA%' AS 
 FROM shaped GROUP BY ALL ORDER BY time_us DESC, place
 """
 _TRANSFERS = f"""
-WITH issuers AS (
-    SELECT f.out_id AS id, min({_PLACE}) AS place
-    FROM Flow f JOIN Instruction i ON i.id = f.in_id
-    WHERE lower(f.in_table) = 'instruction' AND lower(f.out_table) = 'dmapacketaggregated'
-    GROUP BY ALL
-)
-SELECT place, variable, coalesce(dest ILIKE '%SB%', false) AS loads,
+WITH {TRANSFERS}
+SELECT started_at AS place, variable, coalesce(dest ILIKE '%SB%', false) AS loads,
     concat(source, dest) ILIKE '%VIRTUAL%' AS spills,
     coalesce(is_transpose_mode, false) AS transposes,
     count(*) AS count, sum(transfer_bytes) AS bytes, coalesce(sum(duration_ns), 0) / 1e3 AS time_us
-FROM DmaPacketAggregated LEFT JOIN issuers USING (id)
-WHERE transfer_bytes > 4 AND queue_type IS DISTINCT FROM 'instruction'
-GROUP BY ALL ORDER BY time_us DESC, place
+FROM transfers GROUP BY ALL ORDER BY time_us DESC, place
 """
 _INPUTS = "SELECT variable_name, size FROM TensorInfo WHERE upper(type) IN ('IN', 'WEIGHT')"
 

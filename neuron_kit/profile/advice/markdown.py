@@ -16,7 +16,7 @@ def render_advice(advice: Advice, sources: SourceFiles) -> str:
     blocks = [
         f"# Recommendations for {code(profile.name)}",
         f"{profile.source.capitalize()} time: {profile.total_time_us:,.1f} µs. "
-        f"Bottleneck: {profile.bottleneck or 'unknown'}.",
+        f"Bottleneck: {profile.limit or 'unknown'}.",
         *advice.notes,
     ]
     for rank, recommendation in enumerate(advice.recommendations, 1):

@@ -7,7 +7,7 @@ from importlib import import_module
 from neuron_kit.profile.advice.evidence import Evidence, gather
 from neuron_kit.profile.advice.recommendation import Advice, Recommendation
 from neuron_kit.profile.advice.rule import EFFORTS, RULES, Finding, Rule
-from neuron_kit.profile.profile import ENGINES, Profile
+from neuron_kit.profile.profile import ENGINES, LEAST_LIMITING, Profile
 
 for _module in ("traffic", "engines", "overlap"):
     import_module(f"{__package__}.{_module}")
@@ -18,6 +18,10 @@ LEAST_SPEEDUP = 1.03
 HEALTHY = 0.9
 #: A kernel is not near its bound while a change that keeps its results promises this much.
 NEAR_BOUND_SPEEDUP = 1.15
+#: Units within this share of the busiest one's time limit the kernel together.
+TIED = 0.9
+#: Taking this share of a tied unit's work is a step forward, even if the total barely moves.
+LEAST_RELIEF = 0.1
 
 
 def recommend(profile: Profile) -> list[Recommendation]:
@@ -27,18 +31,36 @@ def recommend(profile: Profile) -> list[Recommendation]:
 def advise(profile: Profile) -> Advice:
     evidence = gather(profile)
     found = [
-        _recommendation(rule, finding, evidence)
+        (_recommendation(rule, finding, evidence), finding)
         for rule in RULES
         if (finding := rule.detect(evidence))
     ]
-    worthwhile = [one for one in found if one.speedup >= LEAST_SPEEDUP]
-    worthwhile.sort(key=lambda one: -(1 - 1 / one.speedup) / EFFORTS[one.effort])
-    best = worthwhile[:MOST_RECOMMENDATIONS]
+    found.sort(key=lambda pair: -(1 - 1 / pair[0].speedup) / EFFORTS[pair[0].effort])
+    worthwhile = [one for one, _ in found if one.speedup >= LEAST_SPEEDUP]
     near_bound, verdict = _verdict(evidence, worthwhile)
+    if not worthwhile and not near_bound and len(tied := _tied(evidence)) > 1:
+        worthwhile = [
+            one
+            for one, finding in found
+            if one.speedup > 1
+            and any(finding.saved.get(unit, 0) >= LEAST_RELIEF * tied[unit] for unit in tied)
+        ]
+        *others, last = (ENGINES[unit] for unit in tied)
+        verdict.append(
+            f"{', '.join(others)} and {last} are about equally busy, so a change "
+            "that relieves one pays only once the others have less to do too."
+        )
+    best = worthwhile[:MOST_RECOMMENDATIONS]
     cited = [line for one in best for line in one.lines]
     lines = list(dict.fromkeys(cited + evidence.lines))
     notes = [*verdict, *profile.notes, *_blind_spots(evidence)]
     return Advice(profile, best, near_bound, notes, lines)
+
+
+def _tied(evidence: Evidence) -> dict[str, float]:
+    """The busy time of each unit that would limit the kernel if the others did nothing."""
+    least = max(TIED * max(evidence.busy.values()), LEAST_LIMITING * evidence.total_us)
+    return {unit: us for unit, us in evidence.busy.items() if us >= least}
 
 
 def _recommendation(rule: Rule, finding: Finding, evidence: Evidence) -> Recommendation:
@@ -91,7 +113,9 @@ def _verdict(evidence: Evidence, worthwhile: list[Recommendation]) -> tuple[bool
             f"Start-up and teardown take {fixed:,.1f} µs, more than the work does. Profile "
             "realistic sizes, or fuse this kernel with its neighbours."
         ]
-    return False, [] if worthwhile else [f"No rule promises {LEAST_SPEEDUP - 1:.0%} or more."]
+    return False, [] if worthwhile else [
+        f"No rule promises {LEAST_SPEEDUP - 1:.0%} or more by itself."
+    ]
 
 
 def _blind_spots(evidence: Evidence) -> list[str]:

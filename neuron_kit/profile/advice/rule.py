@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -54,7 +54,7 @@ def rule(title: str, *, effort: str, change: str, trade_offs: str) -> Callable[[
 
 
 def costliest(costs: Iterable[tuple[Line | None, float]]) -> tuple[Line, ...]:
-    totals: dict[Line, float] = Counter()
+    totals: dict[Line, float] = defaultdict(float)
     for line, cost in costs:
         if line:
             totals[line] += cost

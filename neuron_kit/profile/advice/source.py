@@ -6,6 +6,8 @@ import tokenize
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+from neuron_kit.profile.advice.recommendation import Advice
+
 LARGEST_FILE = 4 << 20
 
 
@@ -15,6 +17,13 @@ class SourceFiles:
     def __init__(self, roots: Iterable[Path]) -> None:
         self._roots = [root.resolve() for root in roots]
         self._lines: dict[Path, list[str]] = {}
+
+    @classmethod
+    def trusted_by(cls, advice: Iterable[Advice], root: Path) -> SourceFiles:
+        """Only an estimate made here, from the user's own files, may name files outside `root`."""
+        own = [one for one in advice if one.profile.source == "estimated" and one.profile.tables]
+        folders = dict.fromkeys(Path(line.file).parent for one in own for line in one.lines)
+        return cls([root, *folders])
 
     def find(self, recorded: str) -> Path | None:
         """The file whose path under a root is the longest ending of the recorded one."""
