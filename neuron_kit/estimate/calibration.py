@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 class Calibration(NamedTuple):
     #: What a profile's `total_time` holds before the first instruction and after the last.
-    launch_ns: float = 12700
+    launch_ns: float = 12_700
     #: Added to each instruction of the Vector and GpSimd engines.
     instruction_cycles: float = 100
     #: Added to each instruction of the Scalar engine.

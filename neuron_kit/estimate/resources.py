@@ -9,6 +9,9 @@ from heapq import heappop, heappush, heapreplace
 from neuron_kit.nki.layout import Layout, reach
 from neuron_kit.nki.trace import Allocation
 
+#: A strided access to HBM spans most cells of its tensor, so more would take quadratic time.
+MOST_HBM_CELLS = 128
+
 
 class Lane:
     """One engine. The compiler reorders instructions, so a later one may fill a recent gap."""
@@ -134,13 +137,15 @@ class Tile:
         self.writers = [-1]
         self.read = [ready]
 
-    def cut(self, at: int) -> int:
-        """The index of the cell that starts at a byte."""
+    def cut(self, at: int, round_down: int) -> int:
+        """The index of the cell that starts at a byte, or of a neighbour once there are many."""
         edges = self.edges
         cell = bisect_left(edges, at)
         if cell == len(edges):
             return cell - 1
         if cell and edges[cell] != at:
+            if len(edges) > MOST_HBM_CELLS and not self.allocation.layout.on_chip:
+                return cell - round_down
             edges.insert(cell, at)
             self.written.insert(cell, self.written[cell - 1])
             self.writers.insert(cell, self.writers[cell - 1])

@@ -28,8 +28,9 @@ class Schedule:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """`neuron-explorer`'s summary keys and units, `peak_sbuf_bytes` and `peak_psum_bytes`."""
-        return summarise(self.cores, self._tallies)
+        """`neuron-explorer`'s summary keys and units, and a few that only an estimate has."""
+        unknown = sum(each.loop.trips is None for each in self.cores[0].repeats)
+        return summarise(self.cores, self._tallies) | {"loops_with_unknown_trips": unknown}
 
     @cached_property
     def lines(self) -> list[LineCost]:

@@ -64,7 +64,7 @@ class CoreSchedule:
         self._plans: dict[Instruction, tuple[Any, ...]] = {}
         self._tiles: dict[Allocation, Tile] = {}
         self._loads: dict[tuple[Any, ...], tuple[int, float]] = {}
-        self._last_steps, self._written = _lifetimes(trace)
+        self._last_steps, self._written, self._ordered = _lifetimes(trace)
         self._run_all()
 
     def runs(self) -> list[int]:
@@ -133,14 +133,14 @@ class CoreSchedule:
                 allocation = tensor.allocation
                 tile = tiles.get(allocation)
                 if tile is None:
-                    if allocation not in ever_written:
+                    if allocation not in self._ordered:
                         continue
                     tile = self._open(allocation, index, floor, high - low)
                 if tensor.layout is allocation.layout:
                     cell, after = 0, len(tile.read)
                 else:
                     at = tensor.offset % row * itemsize
-                    cell, after = tile.cut(at + low), tile.cut(at + high)
+                    cell, after = tile.cut(at + low, 1), tile.cut(at + high, 0)
                 written = tile.written
                 if writes:
                     time = tile.read[cell] if after - cell == 1 else max(tile.read[cell:after])
@@ -241,15 +241,18 @@ class CoreSchedule:
         self.spills.append(Spill(index, start, duration, cost.nbytes, is_reload))
 
 
-def _lifetimes(trace: Trace) -> tuple[dict[Allocation, int], set[Allocation]]:
-    """The last step that uses each allocation, and the allocations that the kernel writes."""
+def _lifetimes(trace: Trace) -> tuple[dict[Allocation, int], set[Allocation], set[Allocation]]:
+    """Each allocation's last step, those that are written, and those that order instructions."""
+    last_read: dict[Allocation, int] = {}
     last: dict[Allocation, int] = {}
-    written: set[Allocation] = set()
     for index, (form, _, values) in enumerate(trace.steps):
         for position in form.reads:
-            last[values[position].allocation] = index
+            last_read[values[position].allocation] = index
         for position in form.writes:
-            allocation = values[position].allocation
+            last[values[position].allocation] = index
+    written = set(last)
+    ordered = {each for each in written if each in last_read or each.layout.on_chip}
+    for allocation, index in last_read.items():
+        if index > last.get(allocation, index):
             last[allocation] = index
-            written.add(allocation)
-    return last, written
+    return last, written, ordered

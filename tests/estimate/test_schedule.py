@@ -113,7 +113,9 @@ def test_a_device_loop_counts_by_its_trips():
 
 def test_unknown_trips_are_stated():
     count = "n = nisa.register_alloc(); nisa.register_load(n, x)"
-    (assumption,) = estimate(count + LOOP.format(trips="n"), "x=int32[1,1]").assumptions
+    planned = estimate(count + LOOP.format(trips="n"), "x=int32[1,1]")
+    (assumption,) = planned.assumptions
+    assert planned.summary["loops_with_unknown_trips"] == 1
     assert "depend on data" in assumption
 
 
@@ -184,3 +186,9 @@ def test_copies_are_shared_with_the_scalar_engine_unless_they_name_their_own():
 
     assert 0 < on_scalar("") < 40
     assert on_scalar(", engine=nisa.engine.vector") == 0
+
+
+def test_a_load_waits_for_the_store_before_it_however_finely_hbm_is_cut():
+    body = "for i in range(300): nl.store(x[:, i:i + 1], tile(128, 1))\nnl.load(x[:, 299:300])"
+    packets = estimate(body).tables()["DmaPacket"]
+    assert packets["start_ts"][-1] > packets["end_ts"][-2]
