@@ -1,0 +1,1 @@
+"""Porting HuggingFace models to Trainium."""
