@@ -23,6 +23,7 @@ COMMANDS = {
     "estimate": "Predict kernels' time and bottleneck, without hardware.",
     "tune": "Rank choices of a kernel's parameters by estimated time.",
     "recommend": "Rank the best optimisations for a kernel or a profile.",
+    "port": "Port a Hugging Face model to Trainium, and prove the port.",
     "explain": "Explain a diagnostic code.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",

@@ -1,0 +1,80 @@
+"""What has been shown about a port, and for which version of its code."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol, get_args
+
+from neuron_kit.files import digest, write_atomically
+
+FORMAT = 1
+#: Inside the port, so that proofs move with it. Git ignores the folder.
+FOLDER = ".proofs"
+
+#: `verify` is tiny weights at tp=1 and above, and `verify-real` the published weights.
+#: A run that was `unchecked`, or narrower than its step, records nothing unless it failed.
+Step = Literal["verify", "verify-real", "equivalence", "equivalence-bf16", "compile", "run"]
+State = Literal["proven", "failed", "stale", "open"]
+
+
+class InFolder(Protocol):
+    @property
+    def folder(self) -> Path: ...
+
+
+@dataclass(frozen=True)
+class Proof:
+    state: State
+    detail: str = ""
+
+
+def code_digest(port: InFolder) -> str:
+    """Covers `port.json` and every Python file, whatever its line endings."""
+    found = {}
+    for parent, folders, names in os.walk(port.folder):
+        folders[:] = [name for name in folders if _holds_code(Path(parent, name))]
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            if (path.suffix == ".py" or path.name == "port.json") and path.is_file():
+                content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+                found[path.relative_to(port.folder).as_posix()] = digest(content)
+    return digest(json.dumps(found, sort_keys=True).encode())
+
+
+def record(
+    port: InFolder, step: Step, passed: bool, detail: str = "", code: str | None = None
+) -> None:
+    """Keep a step's latest result, with one line of `detail` for `port status`.
+
+    `code` is the `code_digest` from before the step began: an edit made meanwhile is unproven.
+    """
+    result = {"version": FORMAT, "code": code or code_digest(port), "passed": passed}
+    write_atomically(port.folder / FOLDER / ".gitignore", "*\n")
+    write_atomically(_file(port, step), json.dumps({**result, "detail": detail}))
+
+
+def proof(port: InFolder, step: Step, code: str) -> Proof:
+    """Results are disposable, so one that cannot be read is a step not yet taken."""
+    try:
+        result = json.loads(_file(port, step).read_bytes())
+        if result["code"] != code:
+            return Proof("stale", "the code has changed since this ran")
+        return Proof("proven" if result["passed"] is True else "failed", str(result["detail"]))
+    except (OSError, ValueError, LookupError, TypeError):
+        return Proof("open")
+
+
+def proven(port: InFolder) -> set[Step]:
+    """The steps whose latest run passed, on the code as it is now."""
+    code = code_digest(port)
+    return {step for step in get_args(Step) if proof(port, step, code).state == "proven"}
+
+
+def _file(port: InFolder, step: Step) -> Path:
+    return port.folder / FOLDER / f"{step}.json"
+
+
+def _holds_code(folder: Path) -> bool:
+    return not folder.name.startswith(".") and not (folder / "pyvenv.cfg").exists()
