@@ -1,0 +1,90 @@
+"""Open a Hugging Face model's configuration, without its weights."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from neuron_kit.errors import KitError
+
+
+@dataclass(frozen=True)
+class Model:
+    #: A Hub id, or a folder's absolute path.
+    source: str
+    #: A `transformers.PretrainedConfig`.
+    config: Any
+
+    @property
+    def revision(self) -> str | None:
+        """The Hub commit that the configuration came from."""
+        return getattr(self.config, "_commit_hash", None)
+
+
+def open_model(id_or_folder: str | Path, trust_remote_code: bool = False) -> Model:
+    import transformers
+    from transformers.models.auto import modeling_auto as auto
+
+    source = _source(str(id_or_folder))
+    try:
+        settings, _ = transformers.PretrainedConfig.get_config_dict(source)
+    except Exception as error:
+        raise KitError(_why_unreadable(source, error)) from error
+    kind = settings.get("model_type")
+    if not isinstance(kind, str):
+        raise KitError(f"{source} has no config.json with a model_type, so it cannot be ported.")
+    remote = "AutoModelForCausalLM" in (settings.get("auto_map") or {})
+    if kind not in transformers.CONFIG_MAPPING and not (remote and trust_remote_code):
+        raise KitError(
+            f"{source} is defined by its own Python code. Read it, then pass --trust-remote-code."
+            if remote
+            else f"transformers {transformers.__version__} does not know the type '{kind}' of "
+            f"{source}."
+        )
+    try:
+        config = transformers.AutoConfig.from_pretrained(
+            source, trust_remote_code=trust_remote_code
+        )
+    except Exception as error:
+        raise KitError(f"The configuration of {source} is not valid: {error}") from error
+    encoder = kind in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not config.is_decoder
+    causal = remote or kind in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    if config.is_encoder_decoder or encoder or not causal:
+        raise KitError(
+            f"{source} ({kind}) is not a decoder-only language model, the only kind that can be "
+            "ported."
+        )
+    return Model(source, config)
+
+
+def _source(name: str) -> str:
+    path = Path(name).expanduser()
+    if path.is_file() and path.name == "config.json":
+        path = path.parent
+    if path.is_dir():
+        if not (path / "config.json").is_file():
+            raise KitError(f"{name} has no config.json. Name a Hugging Face model's folder.")
+        return str(path.resolve())
+    if path.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
+        raise KitError(f"{name} is neither a model's folder nor a Hub id such as Qwen/Qwen3-8B.")
+    return name
+
+
+def _why_unreadable(source: str, error: BaseException) -> str:
+    from huggingface_hub import errors
+
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, errors.GatedRepoError):
+            return (
+                f"{source} is gated. Accept its licence at https://huggingface.co/{source} and "
+                "run `hf auth login`, or name a folder that holds its config.json."
+            )
+        if isinstance(cause, errors.RepositoryNotFoundError):
+            return (
+                f"{source} was not found, as a folder or on the Hugging Face Hub. Check the "
+                "spelling; for a private model, run `hf auth login`."
+            )
+        cause = cause.__cause__
+    return f"Cannot read the configuration of {source}: {error}"
