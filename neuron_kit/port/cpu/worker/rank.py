@@ -1,0 +1,161 @@
+"""One tensor-parallel rank: load the port, audit its weights, prefill, then decode."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .capture import capture_calls
+
+
+class NoSuchClassError(Exception):
+    pass
+
+
+def run(folder: Path, job: dict[str, Any], number: int) -> None:
+    # The ranks meet through a file. Their own sockets are on the interface that the kit chose.
+    store = torch.distributed.FileStore(str(folder / "store"), job["tp"])
+    torch.distributed.init_process_group("gloo", store=store, rank=number, world_size=job["tp"])
+    torch.set_num_threads(max(1, torch.get_num_threads() // job["tp"]))
+    torch.manual_seed(0)
+    tokens = torch.tensor(job["tokens"])
+    application = _build(job, *tokens.shape)
+    offered, renamed = _load_weights(application)
+    model = application.models[0].model
+    calls = capture_calls(model) if job["capture"] and number == 0 else []
+    steps, prefill_calls = [], 0
+    application.reset()
+    start = 0
+    with torch.no_grad():
+        for end in range(job["prompt_length"], tokens.shape[1] + 1):
+            output = application(
+                input_ids=tokens[:, start:end],
+                # While decoding, NxDI's mask covers the cache alone, without the new token.
+                attention_mask=torch.ones_like(tokens[:, : start or end]),
+                position_ids=torch.arange(start, end).repeat(len(tokens), 1),
+            )
+            steps.append(output.logits[:, -1].float())
+            prefill_calls = prefill_calls or len(calls)
+            start = end
+    if number == 0:
+        result = {
+            "logits": torch.stack(steps, 1),
+            "missing": _missing(model, offered),
+            "unused": _weights(offered - renamed - model.state_dict().keys()),
+            "calls": calls[:prefill_calls],
+            "decode_calls": calls[prefill_calls:],
+        }
+        torch.save(result, folder / "recording.pt")
+    torch.distributed.barrier()
+
+
+def _build(job: dict[str, Any], batch: int, length: int) -> Any:
+    from neuronx_distributed_inference.utils.hf_adapter import load_pretrained_config
+    from transformers import AutoConfig
+
+    application_class = _find_class(job["module"], job["class_name"])
+    config_class = application_class.get_config_cls()
+    # NxDI's decoding graph expects room in the cache beyond the last token.
+    room = job["seq_len"] or length + 1
+    neuron_config = config_class.get_neuron_config_cls()(
+        tp_degree=job["tp"],
+        batch_size=batch,
+        seq_len=room,
+        max_context_length=room,
+        torch_dtype=getattr(torch, job["dtype"]),
+        on_cpu=True,
+        attn_kernel_enabled=False,
+    )
+    original = AutoConfig.from_pretrained(
+        job["checkpoint"], trust_remote_code=job["trust_remote_code"]
+    )
+    config = config_class(neuron_config, load_config=load_pretrained_config(hf_config=original))
+    return application_class(job["checkpoint"], config)
+
+
+def _find_class(source: str, name: str | None) -> Any:
+    from neuronx_distributed_inference.models.model_base import NeuronBaseForCausalLM
+
+    if os.path.isabs(source):
+        path = Path(source)
+        # An edit within one second that keeps the file's size would be hidden by cached bytecode.
+        sys.dont_write_bytecode = True
+        # Its siblings are importable both by name and relatively.
+        sys.path.insert(0, str(path.parent))
+        package = importlib.machinery.ModuleSpec("_port", None, is_package=True)
+        package.submodule_search_locations = [str(path.parent)]
+        sys.modules["_port"] = importlib.util.module_from_spec(package)
+        source = f"_port.{path.stem}"
+    elif importlib.util.find_spec(source) is None:
+        raise NoSuchClassError(f"there is no module {source}")
+    module = importlib.import_module(source)
+    classes = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, NeuronBaseForCausalLM)
+    }
+    own = [key for key, value in classes.items() if value.__module__ == module.__name__]
+    if name is None and len(own) == 1:
+        name = own[0]
+    if name not in classes:
+        wanted = f"subclass {name}" if name else "single subclass"
+        raise NoSuchClassError(
+            f"{module.__file__} has no {wanted} of NeuronBaseForCausalLM. "
+            f"It defines: {', '.join(own) or 'none'}"
+        )
+    return classes[name]
+
+
+class _Watched(dict[str, Any]):
+    """NxD's hooks copy a weight to its new name and leave the old, so reading it counts as use."""
+
+    def __init__(self, weights: dict[str, Any], read: set[str]) -> None:
+        super().__init__(weights)
+        self._read = read
+
+    def __getitem__(self, name: str) -> Any:
+        self._read.add(name)
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self._read.add(name)
+        return super().get(name, default)
+
+
+def _load_weights(application: Any) -> tuple[set[str], set[str]]:
+    """The names on offer just before NxD drops the unknown ones, and those that its hooks read."""
+    trace: Any = importlib.import_module("neuronx_distributed.trace.trace")
+    rename = trace.invoke_preshard_hook
+    offered: set[str] = set()
+    read: set[str] = set()
+
+    def rename_and_note(module: Any, checkpoint: dict[str, Any], prefix: str) -> None:
+        if prefix:
+            rename(module, checkpoint, prefix)
+            return
+        watched = _Watched(checkpoint, read)
+        rename(module, watched, prefix)
+        checkpoint.clear()
+        checkpoint.update(watched)
+        offered.update(checkpoint)
+
+    trace.invoke_preshard_hook = rename_and_note
+    application.to_cpu()
+    return offered, read
+
+
+def _missing(model: torch.nn.Module, offered: set[str]) -> list[str]:
+    parameters = dict(model.named_parameters(remove_duplicate=False))
+    filled = {id(parameters[name]) for name in offered & parameters.keys()}
+    return _weights({name for name, value in parameters.items() if id(value) not in filled})
+
+
+def _weights(names: set[str]) -> list[str]:
+    """NxDI also keeps its cache and rank numbers as parameters, which no checkpoint holds."""
+    return sorted(n for n in names if not n.startswith("kv_mgr.") and not n.endswith(".rank"))
