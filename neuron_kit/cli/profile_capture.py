@@ -202,7 +202,7 @@ def _print(results: Results, reports: Sequence[FileReport], output_format: str) 
         click.echo(render_reports(reports, base, use_color()))
     measured = [
         f"{shown(made.folder)}: measured {profile.total_time_us:,.1f} us, "
-        f"bottleneck {profile.bottleneck or 'unknown'}"
+        f"bottleneck {profile.limit or 'unknown'}"
         for profile, made in profiles
     ]
     for lines in (measured, [f"{shown(file)}: {why}" for file, why in results.unpaired.items()]):
