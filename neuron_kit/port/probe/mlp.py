@@ -1,0 +1,94 @@
+"""Read the traits of an MLP, or of a block of experts."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from neuron_kit.port.probe.fitting import Findings, Gap, same
+from neuron_kit.port.probe.hollow import LENGTH, Event, first
+from neuron_kit.port.probe.reference import ACTIVATIONS, Reference
+from neuron_kit.port.probe.weights import canonical_weights, select
+from neuron_kit.port.tiny import TOP_K, setting
+from neuron_kit.port.traits import Experts, Layout, Traits, Weight
+
+_FUSED: list[tuple[Layout, Layout]] = [
+    ("first_half", "second_half"),
+    ("second_half", "first_half"),
+    ("even", "odd"),
+]
+_PROJECTIONS = {"gate": "gate_proj|w1", "up": "up_proj|w3", "down": "down_proj|w2"}
+#: Inside a block of experts, roles are guessed from names, and then tried on the tiny model.
+_ROLES: list[tuple[str, str, dict[str, Any]]] = [
+    (r"(gate|router)(\.layer|\.wg)?", "router", {}),
+    (r"shared_expert_gate", "shared_router", {}),
+    *((rf"experts\.0\.({n})", f"experts.{{expert}}.{r}", {}) for r, n in _PROJECTIONS.items()),
+    *((rf"shared_(experts?|mlp)\.({n})", f"shared.{r}", {}) for r, n in _PROJECTIONS.items()),
+    ("input_linear", "experts.{expert}.gate", {"stacked": True, "layout": "first_half"}),
+    ("input_linear", "experts.{expert}.up", {"stacked": True, "layout": "second_half"}),
+    ("output_linear", "experts.{expert}.down", {"stacked": True}),
+]
+
+
+def read_mlp(found: Findings, module: Any, linears: list[Event]) -> int:
+    """Returns its width."""
+    *ups, down = linears
+    width = down.input.shape[-1]
+    forms: list[dict[str, tuple[Event, Layout]]] = []
+    if len(ups) == 2:
+        forms = [{"gate": (a, "whole"), "up": (b, "whole")} for a, b in (ups, ups[::-1])]
+    elif len(ups) == 1 and ups[0].output.shape[-1] == 2 * width:
+        forms = [{"gate": (ups[0], a), "up": (ups[0], b)} for a, b in _FUSED]
+    elif len(ups) == 1:
+        forms = [{"up": (ups[0], "whole")}]
+    for form, (name, activate) in itertools.product(forms, ACTIVATIONS.items()):
+        parts = [select(e.output.reshape(LENGTH, -1).T, at, "", 0, 0).T for e, at in form.values()]
+        if same(activate(parts[0]) * (parts[1] if "gate" in form else 1), down.input, 5e-6):
+            found.note(module, activation=name, gated="gate" in form)
+            for role, (event, layout) in {**form, "down": (down, "whole")}.items():
+                found.map(role, event, layout)  # type: ignore[arg-type]
+            return width
+    raise Gap("MLP", "The MLP is not a plain or gated one with a known activation.", module)
+
+
+def read_experts(found: Findings, event: Event) -> int:
+    """Finds sizes and weights, and returns one expert's width. `fit_routing` finds the rest."""
+    path = re.sub(r"\.\d+\.", ".{layer}.", event.name, count=1)
+    shapes = {}
+    for key, parameter in event.module.named_parameters():
+        owner, _, part = key.rpartition(".")
+        for pattern, role, layout in _ROLES:
+            if part in ("weight", "bias") and re.fullmatch(pattern, owner):
+                source = f"{path}.{key.replace('.0.', '.{expert}.')}"
+                found.weight(f"{role}.{part}", Weight(source, **layout))
+                shapes[f"{role}.{part}"] = parameter.shape
+    router, down = shapes.get("router.weight"), shapes.get("experts.{expert}.down.weight")
+    top_k = setting(found.model.config, TOP_K)
+    if not (router and down and top_k):
+        why = "The experts are not gated MLPs behind a linear top-k router."
+        raise Gap("experts", why, event.module)
+    shared_size = shapes.get("shared.down.weight", [0])[-1]
+    gate = "shared_router.weight" in shapes
+    found.note(event.module, experts=Experts(router[0], top_k, "softmax", True, shared_size, gate))
+    return down[-1]
+
+
+@torch.no_grad()
+def fit_routing(traits: Traits, tiny: Any, index: int, block: Any) -> Traits:
+    """Tries each kind of routing against the tiny model's block in layer `index`."""
+    assert traits.experts
+    weights = canonical_weights(traits, tiny.state_dict())
+    x = torch.randn(1, LENGTH, traits.hidden_size)
+    seen = first(block(x))
+    kinds = itertools.product(ACTIVATIONS, ("softmax", "sigmoid"), (True, False))
+    for activation, scoring, renormalize in kinds:
+        experts = replace(traits.experts, scoring=scoring, renormalize=renormalize)  # type: ignore[arg-type]
+        guess = replace(traits, experts=experts, activation=activation)
+        if same(Reference(guess, weights).experts(x[0], f"layers.{index}.", experts), seen):
+            return guess
+    why = "The router is not a softmax or sigmoid top-k, or it scales the experts' outputs."
+    raise Gap("expert routing", why, block)
