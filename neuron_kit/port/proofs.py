@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+from codecs import BOM_UTF8
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol, get_args
 
 from neuron_kit.files import digest, write_atomically
+from neuron_kit.port.folder import MANIFEST
 
 FORMAT = 1
 #: Inside the port, so that proofs move with it. Git ignores the folder.
@@ -31,15 +33,23 @@ class Proof:
     detail: str = ""
 
 
-def code_digest(port: InFolder) -> str:
-    """Covers `port.json` and every Python file, whatever its line endings."""
-    found = {}
+def code_files(port: InFolder) -> list[Path]:
+    """`port.json` and every Python file, outside hidden folders and virtual environments."""
+    found = []
     for parent, folders, names in os.walk(port.folder):
         folders[:] = [name for name in folders if _holds_code(Path(parent, name))]
-        for path in (Path(parent, name) for name in names if not name.startswith(".")):
-            if (path.suffix == ".py" or path.name == "port.json") and path.is_file():
-                content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-                found[path.relative_to(port.folder).as_posix()] = digest(content)
+        found += [Path(parent, name) for name in names if name.endswith(".py") or name == MANIFEST]
+    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))
+
+
+def code_digest(port: InFolder) -> str:
+    """The same whatever the files' line endings."""
+    found = {
+        path.relative_to(port.folder).as_posix(): digest(
+            path.read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+        )
+        for path in code_files(port)
+    }
     return digest(json.dumps(found, sort_keys=True).encode())
 
 
