@@ -24,6 +24,7 @@ COMMANDS = {
     "tune": "Rank choices of a kernel's parameters by estimated time.",
     "recommend": "Rank the best optimisations for a kernel or a profile.",
     "port": "Port a Hugging Face model to Trainium, and prove the port.",
+    "equivalence": "Find the first module in which a port differs from HuggingFace.",
     "explain": "Explain a diagnostic code.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",

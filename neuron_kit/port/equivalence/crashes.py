@@ -1,0 +1,56 @@
+"""Names the class in which a port raised, and the likely cause, from its traceback."""
+
+from __future__ import annotations
+
+import ast
+import re
+from pathlib import Path
+
+from neuron_kit.port.equivalence.compare import Divergence
+
+_FRAME = re.compile(r'File "(.+)", line (\d+), in .+\n(?:    (.*))?')
+_TUPLES = (
+    "A module returns the wrong number of values. In NxDI, attention gives four (hidden states, "
+    "KV, cos, sin), a layer gives those and the residual, and NeuronLlamaMLP gives a tuple."
+)
+_CAUSES = {
+    "config-attribute": (
+        r"Config' object has no attribute|Config must define",
+        "The configuration lacks an attribute. Build it with load_pretrained_config, and set "
+        "what NxDI adds, such as num_cores_per_group, in add_derived_config.",
+    ),
+    "tuple": (r"values to unpack|tuple index out of range|'tuple'|not tuple", _TUPLES),
+}
+_WINDOW = (
+    "It runs with a short window and not with the model's own, which is longer than the "
+    "sequence. Limit the window to seq_len, or keep a full-length cache and mask instead."
+)
+
+
+def explain_crash(
+    error: str, traceback: str, folder: Path, long_window: bool, tp: int
+) -> Divergence:
+    frames = [(Path(path), int(line), text) for path, line, text in _FRAME.findall(traceback)]
+    ours = [frame for frame in frames if frame[0].is_relative_to(folder)]
+    module = _class_at(*(ours or frames)[-1][:2]) if frames else None
+    cause, advice = "crash", ""
+    if long_window:
+        cause, advice = "window", _WINDOW
+    elif tp > 1:
+        cause, advice = "sharding", f"Look at how heads and weights are padded for tp={tp}."
+    for name, (pattern, text) in _CAUSES.items():
+        if re.search(pattern, error):
+            cause, advice = name, text
+            break
+    if cause == "tuple" and frames and "layer_outputs" in frames[-1][2]:
+        module = "layers"  # NxDI's own loop is where a layer's result is unpacked.
+    return Divergence(module, None, cause, f"The port raised {error}. {advice}".strip())
+
+
+def _class_at(path: Path, line: int) -> str | None:
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+    classes = (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
+    return next((c.name for c in classes if c.lineno <= line <= (c.end_lineno or 0)), None)

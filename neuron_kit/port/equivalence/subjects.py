@@ -1,0 +1,82 @@
+"""The two kinds of port that can be compared: NxD Inference's, and any plain torch module."""
+
+from __future__ import annotations
+
+import runpy
+import sys
+import traceback
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from neuron_kit.errors import KitError
+from neuron_kit.port.cpu import Entry, PortError, Runner
+from neuron_kit.port.equivalence.compare import Divergence
+from neuron_kit.port.equivalence.crashes import explain_crash
+from neuron_kit.port.equivalence.trace import Trace, trace_module, trace_recording
+from neuron_kit.port.equivalence.trials import PROMPT_LENGTH, Trial
+
+
+class Subject(Protocol):
+    def run(self, checkpoint: Path, tokens: Tensor, trial: Trial) -> Trace | Divergence:
+        """A divergence, if the port raised."""
+
+
+@dataclass(frozen=True)
+class NxdiSubject:
+    runner: Runner
+    entry: Entry
+    trust_remote_code: bool = False
+
+    def run(self, checkpoint: Path, tokens: Tensor, trial: Trial) -> Trace | Divergence:
+        self.runner.version()
+        logged, padded = len(self.runner.log()), len(tokens) + 1
+        try:
+            recording = self.runner.run(
+                self.entry,
+                checkpoint,
+                tokens,
+                PROMPT_LENGTH,
+                trial.tp,
+                trial.dtype,
+                capture=True,
+                seq_len=padded,
+                trust_remote_code=self.trust_remote_code,
+            )
+        except PortError as error:
+            if error.device_only:
+                raise
+            # Other ranks add tracebacks of their own once the first has gone.
+            stack = self.runner.log()[logged:].partition("\n" + error.message.split(":")[0])[0]
+            folder = Path(self.entry.module).resolve().parent
+            return explain_crash(str(error), stack, folder, trial.long_window, trial.tp)
+        return trace_recording(recording, PROMPT_LENGTH, padded)
+
+
+@dataclass(frozen=True)
+class TorchSubject:
+    """`function(checkpoint_folder, dtype)` in `file` returns the model."""
+
+    file: Path
+    function: str
+
+    def run(self, checkpoint: Path, tokens: Tensor, trial: Trial) -> Trace | Divergence:
+        sys.path.insert(0, str(self.file.parent))
+        try:
+            with redirect_stdout(sys.stderr):
+                load = runpy.run_path(str(self.file)).get(self.function)
+                if not callable(load):
+                    raise KitError(f"{self.file} has no function named `{self.function}`.")
+                model = load(str(checkpoint), getattr(torch, trial.dtype))
+                return trace_module(model.eval(), tokens, PROMPT_LENGTH)
+        except KitError:
+            raise
+        except (Exception, SystemExit) as error:
+            summary, stack = f"{type(error).__name__}: {error}", traceback.format_exc()
+            return explain_crash(summary, stack, self.file.parent, trial.long_window, trial.tp)
+        finally:
+            sys.path.remove(str(self.file.parent))
