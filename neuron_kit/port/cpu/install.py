@@ -1,0 +1,109 @@
+"""Build an environment with NxD Inference and none of the binary SDK."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from neuron_kit.errors import KitError
+from neuron_kit.port.cpu.environment import NXD, NXDI, Nxdi, setup_folder, setup_python
+from neuron_kit.port.cpu.runner import Runner
+
+AWS_INDEX = "https://pip.repos.neuron.amazonaws.com"
+#: The final releases, from Neuron 2.31.
+RELEASES = (f"{NXDI}==0.10.18399", f"{NXD}==0.19.28492")
+#: What the two import, apart from the packages that have stand-ins.
+LIBRARIES = (
+    "transformers==4.57.*",
+    "safetensors",
+    "tenacity",
+    "setuptools>=70.1",
+    "pillow",
+    "sentencepiece",
+)
+TORCH = "torch>=2.9,<2.14"
+# PyPI's Linux build brings gigabytes of CUDA.
+_CPU_TORCH = ("--index-url", "https://download.pytorch.org/whl/cpu")
+# NxD is pure Python in a wheel that is tagged for Linux.
+_PLATFORMS = ("--platform", "linux_x86_64", "--platform", "manylinux_2_28_x86_64")
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    command: list[str]
+
+
+def steps(environment: Path, wheels: Path | None = None) -> list[Step]:
+    pip = [str(environment / "bin" / "python"), "-m", "pip", "install", "--no-input"]
+    pip += ["--disable-pip-version-check", "--only-binary", ":all:"]
+    packages = sysconfig.get_path("purelib", "posix_prefix", {"base": str(environment)})
+    local = ["--find-links", str(wheels.resolve())] if wheels else []
+    # One index alone: a package of the same name on PyPI must never win.
+    source = ["--no-index", *local, NXDI, NXD] if wheels else ["--index-url", AWS_INDEX, *RELEASES]
+    torch_source = _CPU_TORCH if sys.platform == "linux" and not wheels else local
+    return [
+        Step("Creating the environment", [sys.executable, "-m", "venv", str(environment)]),
+        Step(
+            "Installing NxD Inference and NxD",
+            [*pip, "--no-deps", "--target", packages, *_PLATFORMS, *source],
+        ),
+        Step("Installing PyTorch", [*pip, *torch_source, TORCH]),
+        Step("Installing transformers", [*pip, *local, *LIBRARIES]),
+    ]
+
+
+def installed_version() -> str | None:
+    """None unless the environment exists and can import NxDI."""
+    if not setup_python().is_file():
+        return None
+    try:
+        return _version(setup_python())
+    except KitError:
+        return None
+
+
+def install(wheels: Path | None, progress: Callable[[str], None]) -> str:
+    """Returns NxDI's version. The previous environment stays until the new one works."""
+    setup_folder().mkdir(parents=True, exist_ok=True)
+    current = setup_python().parents[1]
+    with FileLock(setup_folder() / "lock"):
+        environment = Path(tempfile.mkdtemp(prefix="env-", dir=setup_folder()))
+        try:
+            for step in steps(environment, wheels):
+                progress(step.title)
+                _take(step)
+            progress("Importing NxD Inference")
+            version = _version(environment / "bin" / "python")
+            (environment / "link").symlink_to(environment.name)
+            (environment / "link").replace(current)
+        finally:
+            for folder in setup_folder().glob("env-*"):
+                if folder.resolve() != current.resolve():
+                    shutil.rmtree(folder, ignore_errors=True)
+    return version
+
+
+def _take(step: Step) -> None:
+    result = subprocess.run(
+        step.command, cwd=setup_folder(), capture_output=True, text=True, errors="replace"
+    )
+    if result.returncode:
+        said = "\n  ".join((result.stderr.strip() or result.stdout.strip()).splitlines()[-6:])
+        raise KitError(
+            f"{step.title} failed, and nothing was changed:\n  {said}\n"
+            "If an index is out of reach, put the wheels in a folder and pass --wheels FOLDER."
+        )
+
+
+def _version(python: Path) -> str:
+    with Runner(Nxdi(str(python))) as runner:
+        return runner.version()
