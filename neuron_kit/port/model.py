@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from neuron_kit.errors import KitError
+
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,9 @@ def open_model(id_or_folder: str | Path, trust_remote_code: bool = False) -> Mod
             f"{source} ({kind}) is not a decoder-only language model, the only kind that can be "
             "ported."
         )
+    heads = config.architectures or []
+    if heads and all(name.endswith(("Classification", "QuestionAnswering")) for name in heads):
+        raise KitError(f"{source} is a {heads[0]}, not a language model that generates text.")
     return Model(source, config)
 
 
@@ -65,6 +71,11 @@ def _source(name: str) -> str:
     if path.is_dir():
         if not (path / "config.json").is_file():
             raise KitError(f"{name} has no config.json. Name a Hugging Face model's folder.")
+        if (path / "config.json").read_bytes().startswith(_MARKS):
+            raise KitError(
+                f"{path / 'config.json'} starts with a byte-order mark, which transformers cannot "
+                "read. Save it as plain UTF-8."
+            )
         return str(path.resolve())
     if path.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise KitError(f"{name} is neither a model's folder nor a Hub id such as Qwen/Qwen3-8B.")

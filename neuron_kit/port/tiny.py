@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 import transformers
+from torch.overrides import TorchFunctionMode
+from transformers.modeling_utils import no_init_weights
 
 from neuron_kit.errors import KitError
 
@@ -112,15 +114,33 @@ def build(config: Any) -> Any:
     ).eval()
 
 
+class _MatricesOnMeta(TorchFunctionMode):
+    """Buffers, such as rotary frequencies, need their values, so not all can be on `meta`."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.empty:
+            shaped = func(*args, **{**(kwargs or {}), "device": "meta"})
+            if shaped.ndim >= 2:
+                return shaped
+        return func(*args, **(kwargs or {}))
+
+
+def hollow_model(config: Any) -> Any:
+    """A model of any size, whose matrices have shapes but take no memory."""
+    with no_init_weights(), _MatricesOnMeta():
+        model = build(config)
+    model.tie_weights()
+    return model
+
+
 def tiny_model(config: Any, seed: int = 0) -> Any:
     """Norms and biases are random too: at their usual 1 and 0, leaving one out goes unseen."""
     try:
         tiny = tiny_config(config)
-        with torch.device("meta"):
-            size = sum(parameter.numel() for parameter in build(tiny).parameters())
-        if size > MOST_PARAMETERS:
-            raise ValueError(f"{size:,} parameters remain after shrinking the known sizes")
         with torch.random.fork_rng(devices=[]):
+            size = hollow_model(tiny).num_parameters()
+            if size > MOST_PARAMETERS:
+                raise ValueError(f"{size:,} parameters remain after shrinking the known sizes")
             torch.manual_seed(seed)
             model = build(tiny)
             randomise(model)

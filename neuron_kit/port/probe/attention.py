@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neuron_kit.port.probe.fitting import Findings, Gap, by_head, ratio, same
+from neuron_kit.port.probe.fitting import Findings, Gap, by_head, ratio, same, template
 from neuron_kit.port.probe.hollow import LENGTH, Event
 from neuron_kit.port.probe.reference import rotate
 from neuron_kit.port.probe.weights import select
@@ -50,9 +50,8 @@ def read_attention(found: Findings, module: Any, events: list[Event]) -> Attenti
     if float(softmax.output[..., 0, 1:LENGTH].max()) > 0:
         raise Gap("attention mask", "Tokens attend to later tokens.", module)
     if sinks:
-        path = before[0].name.rpartition(".")[0].replace(".0.", ".{layer}.")
-        if "{layer}" in path:
-            found.weight("sinks.weight", Weight(f"{path}.sinks"))
+        path = template(before[0].name.rpartition(".")[0])
+        found.weight("sinks.weight", Weight(f"{path}.sinks"))
     cap = None
     if squashed := next((event for event in before if event.kind == "tanh"), None):
         cap = found.snap(ratio(logits[:, visible], _last_rows(squashed.output)[:, visible]))

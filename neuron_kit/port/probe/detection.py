@@ -15,7 +15,7 @@ from neuron_kit.port.probe.mlp import fit_routing
 from neuron_kit.port.probe.reference import Reference
 from neuron_kit.port.probe.structure import read_traits
 from neuron_kit.port.probe.weights import canonical_weights, entries
-from neuron_kit.port.tiny import tiny_model
+from neuron_kit.port.tiny import hollow_model, short_windows, tiny_model
 from neuron_kit.port.traits import Traits, Unsupported
 
 #: The largest logit error, as a share of the largest logit. Rounding alone gives about 1e-6.
@@ -37,13 +37,15 @@ def detect(model: Model) -> Traits:
             if config.get_text_config() is not config:
                 why = "The decoder is one part of a larger model. Save it alone, and port that."
                 return _with(traits, Unsupported("multimodal", why, f"{source}.py:1"))
+            hollow = hollow_model(short_windows(config))
+            _refuse_recurrence(hollow)
             tiny = tiny_model(config)
             block = _first_experts(tiny)
             paired = block is not None and _returns_pair(tiny, block[1])
-            traits = read_traits(config, paired)
+            traits = read_traits(config, hollow, paired)
             if traits.unsupported:
                 return traits
-            small = read_traits(tiny.config, paired)
+            small = read_traits(tiny.config, hollow_model(tiny.config), paired)
             if small.unsupported:
                 return _with(traits, *small.unsupported)
             _check_weights(small, tiny)
@@ -64,6 +66,14 @@ def detect(model: Model) -> Traits:
 
 def _with(traits: Traits, *gaps: Unsupported) -> Traits:
     return replace(traits, unsupported=gaps)
+
+
+def _refuse_recurrence(hollow: Any) -> None:
+    """Running these at all can take many gigabytes, in the scans of their CPU fallbacks."""
+    for module in decoder_layers(hollow)[1].modules():
+        if any(isinstance(child, torch.nn.Conv1d) for child in module.children()):
+            why = f"{type(module).__name__} is a recurrent or convolutional mixer, not attention."
+            raise Gap("layer", why, module)
 
 
 def _first_experts(tiny: Any) -> tuple[int, Any] | None:

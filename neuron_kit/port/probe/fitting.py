@@ -31,6 +31,10 @@ def location(module: Any) -> str:
     return f"{path}:{code.co_firstlineno}"
 
 
+def template(name: str) -> str:
+    return re.sub(r"\.\d+\.", ".{layer}.", name, count=1)
+
+
 def same(a: Tensor, b: Tensor, tolerance: float = 2e-5) -> bool:
     if a.numel() != b.numel():
         return False
@@ -83,12 +87,12 @@ class Findings:
         self.agree(self.weights, name, weight, self.model)
 
     def map(self, role: str, event: Event, layout: Layout = "whole") -> None:
-        path, in_layer = re.subn(r"\.\d+\.", ".{layer}.", event.name, count=1)
+        path = template(event.name)
         for part in ("weight", "bias"):
             if isinstance(getattr(event.module, part, None), Tensor):
                 transposed = part == "weight" and isinstance(event.module, Conv1D)
                 weight = Weight(f"{path}.{part}", layout, transposed)
-                self.weight(f"{role}.{part}", weight, bool(in_layer))
+                self.weight(f"{role}.{part}", weight, "{layer}" in path)
 
     def norm(self, role: str, event: Event) -> None:
         self.agree(self.norms, role, _fit_norm(event), event.module)

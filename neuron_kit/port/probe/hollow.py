@@ -15,10 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from transformers.modeling_utils import no_init_weights
 from transformers.pytorch_utils import Conv1D
-
-from neuron_kit.port.tiny import build, randomise
 
 #: Tokens in a probe: more than any shortened window, and unlike any count of heads, so that the
 #: axis of positions can be told by its length.
@@ -41,25 +38,6 @@ class Event:
     module: Any = None
     #: A product's right side, or a clamp's limit.
     operand: Any = None
-
-
-class _MatricesOnMeta(TorchFunctionMode):
-    """Buffers, such as rotary frequencies, need their values, so not all can be on `meta`."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.empty:
-            shaped = func(*args, **{**(kwargs or {}), "device": "meta"})
-            if shaped.ndim >= 2:
-                return shaped
-        return func(*args, **(kwargs or {}))
-
-
-def hollow_model(config: Any) -> Any:
-    with no_init_weights(), _MatricesOnMeta():
-        model = build(config)
-    model.tie_weights()
-    randomise(model)
-    return model
 
 
 def decoder_layers(model: Any) -> tuple[str, nn.ModuleList]:

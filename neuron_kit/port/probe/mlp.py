@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from neuron_kit.port.probe.fitting import Findings, Gap, same
+from neuron_kit.port.probe.fitting import Findings, Gap, same, template
 from neuron_kit.port.probe.hollow import LENGTH, Event, first
 from neuron_kit.port.probe.reference import ACTIVATIONS, Reference
 from neuron_kit.port.probe.weights import canonical_weights, select
@@ -57,7 +57,7 @@ def read_mlp(found: Findings, module: Any, linears: list[Event]) -> int:
 
 def read_experts(found: Findings, event: Event) -> int:
     """Finds sizes and weights, and returns one expert's width. `fit_routing` finds the rest."""
-    path = re.sub(r"\.\d+\.", ".{layer}.", event.name, count=1)
+    path = template(event.name)
     shapes = {}
     for key, parameter in event.module.named_parameters():
         owner, _, part = key.rpartition(".")
@@ -69,7 +69,7 @@ def read_experts(found: Findings, event: Event) -> int:
     router, down = shapes.get("router.weight"), shapes.get("experts.{expert}.down.weight")
     top_k = setting(found.model.config, TOP_K)
     if not (router and down and top_k):
-        why = "The experts are not gated MLPs behind a linear top-k router."
+        why = "The experts' weights are in no known layout, or there is no linear top-k router."
         raise Gap("experts", why, event.module)
     shared_size = shapes.get("shared.down.weight", [0])[-1]
     gate = "shared_router.weight" in shapes

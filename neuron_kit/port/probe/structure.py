@@ -9,17 +9,17 @@ from torch import Tensor
 
 from neuron_kit.port.probe.attention import Attention, read_attention
 from neuron_kit.port.probe.fitting import Findings, Gap, ratio, same
-from neuron_kit.port.probe.hollow import Event, Trace, hollow_model
+from neuron_kit.port.probe.hollow import Event, Trace
 from neuron_kit.port.probe.mlp import read_experts, read_mlp
-from neuron_kit.port.tiny import WINDOWS, setting, short_windows
+from neuron_kit.port.tiny import WINDOWS, randomise, setting
 from neuron_kit.port.traits import Layer, Traits, Weight
 
 _BIASED = ("q", "k", "v", "o", "gate", "up", "down", "router", "head")
 
 
-def read_traits(config: Any, paired_experts: bool) -> Traits:
-    """What a model of this configuration appears to do. Nothing is proven yet."""
-    model = hollow_model(short_windows(config))
+def read_traits(config: Any, model: Any, paired_experts: bool) -> Traits:
+    """What a hollow `model` with short windows appears to do. Nothing is proven yet."""
+    randomise(model)
     found = Findings(model)
     layers: list[Layer] = []
 
