@@ -1,0 +1,1 @@
+"""Compiling and running a port where the Neuron SDK is."""
