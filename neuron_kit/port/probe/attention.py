@@ -13,6 +13,7 @@ from neuron_kit.port.probe.fitting import Findings, Gap, by_head, ratio, same, t
 from neuron_kit.port.probe.hollow import LENGTH, Event
 from neuron_kit.port.probe.reference import rotate
 from neuron_kit.port.probe.weights import select
+from neuron_kit.port.tiny import WINDOWS
 from neuron_kit.port.traits import Layout, Rope, Weight
 
 _POSITIONS = torch.arange(LENGTH)
@@ -32,11 +33,12 @@ def read_attention(found: Findings, module: Any, events: list[Event]) -> Attenti
     product = [event for event in before if event.kind == "product"][-1]
     dim = product.input.shape[-1]
     q, k = by_head(product.input, dim), by_head(product.operand.mT, dim)
-    projected = _projections(found, module, before, q.shape[1], dim, events[-1].operand)
     clamps = [event.operand for event in before if event.kind == "clamp"]
     found.note(module, clip_qkv=float(clamps[0]) if clamps else None)
+    projected = _projections(found, module, before, q.shape[1], dim, events[-1].operand)
 
     plain, turned = _qk_norm(found, module, before, projected, q, k)
+    plain = [_clipped(found, x) for x in plain]
     rope = _rope(found, module, plain[1][:, :1], turned[1][:, :1])
     if rope and rope not in found.ropes:
         found.ropes.append(rope)
@@ -47,6 +49,8 @@ def read_attention(found: Findings, module: Any, events: list[Event]) -> Attenti
     found.note(module, sinks=sinks)
     logits = _last_rows(softmax.input)
     visible = logits[0] > -1e4
+    if int(visible.sum()) < min(WINDOWS.values()):
+        raise Gap("attention mask", "Attention is limited to chunks of the sequence.", module)
     if float(softmax.output[..., 0, 1:LENGTH].max()) > 0:
         raise Gap("attention mask", "Tokens attend to later tokens.", module)
     if sinks:
@@ -66,6 +70,11 @@ def read_attention(found: Findings, module: Any, events: list[Event]) -> Attenti
     )
 
 
+def _clipped(found: Findings, x: Tensor) -> Tensor:
+    limit = found.values["clip_qkv"]
+    return x.clamp(-limit, limit) if limit else x
+
+
 def _last_rows(scores: Tensor) -> Tensor:
     return scores[..., -1, :LENGTH].reshape(-1, LENGTH)
 
@@ -77,12 +86,14 @@ def _projections(
     linears = [event for event in events if event.kind == "linear"]
     if len(linears) not in (1, 3) or not all(same(e.input, linears[0].input) for e in linears):
         names = ", ".join(event.name.rpartition(".")[2] for event in linears)
-        why = f"Q, K and V come from {names}, not from one projection each (latent attention?)."
+        why = f"Attention projects with {names}, not with Q, K and V alone."
         raise Gap("attention projections", why, module)
     kv_heads = (sum(event.output.shape[-1] for event in linears) // dim - heads) // 2
     found.note(module, num_heads=heads, num_kv_heads=kv_heads, head_dim=dim)
     if len(linears) == 3:
-        linears.sort(key=lambda event: "qkv".find(event.name.rpartition(".")[2].lower().lstrip("w")[0]))
+        linears.sort(
+            key=lambda event: "qkv".find(event.name.rpartition(".")[2].lower().lstrip("w")[0])
+        )
     layouts: list[Layout] = ["whole"] if len(linears) == 3 else ["qkv_blocks", "qkv_groups"]
     sources = dict(zip("qkv", linears * 3, strict=False))
     seen = by_head(values, dim)
@@ -91,7 +102,7 @@ def _projections(
             by_head(select(e.output.reshape(LENGTH, -1).T, layout, role, heads, kv_heads).T, dim)
             for role, e in sources.items()
         )
-        if same(v.repeat_interleave(seen.shape[1] // kv_heads, 1), seen):
+        if same(_clipped(found, v).repeat_interleave(seen.shape[1] // kv_heads, 1), seen):
             for role, event in sources.items():
                 found.map(role, event, layout)
             return [q, k]
@@ -147,7 +158,7 @@ def _frequencies(model: Any, width: int) -> Iterator[Tensor]:
         if name.endswith("inv_freq"):
             yield buffer.float()
     # Some families keep a table of sines rather than its frequencies.
-    yield 1.0 / 10000 ** (torch.arange(0, width, 2) / width)
+    yield 1.0 / getattr(model.config, "rope_theta", 10000) ** (torch.arange(0, width, 2) / width)
 
 
 def _scale_and_slopes(found: Findings, module: Any, logits: Tensor, dots: Tensor) -> float:

@@ -35,9 +35,14 @@ def detect(model: Model) -> Traits:
         torch.manual_seed(0)
         try:
             if config.get_text_config() is not config:
-                why = "The decoder is one part of a larger model. Save it alone, and port that."
-                return _with(traits, Unsupported("multimodal", why, f"{source}.py:1"))
-            hollow = hollow_model(short_windows(config))
+                text = detect(replace(model, config=config.get_text_config()))
+                why = (
+                    "These traits and weight names are those of the text decoder, which is one "
+                    "part of a larger model. Save it alone, and port that."
+                )
+                whole = Unsupported("multimodal", why, f"{source}.py:1")
+                return _with(replace(text, model_type=config.model_type), whole, *text.unsupported)
+            hollow = _hollow(config)
             _refuse_recurrence(hollow)
             tiny = tiny_model(config)
             block = _first_experts(tiny)
@@ -68,6 +73,13 @@ def _with(traits: Traits, *gaps: Unsupported) -> Traits:
     return replace(traits, unsupported=gaps)
 
 
+def _hollow(config: Any) -> Any:
+    try:
+        return hollow_model(short_windows(config))
+    except Exception as error:
+        raise KitError(f"transformers cannot build this configuration: {error}") from error
+
+
 def _refuse_recurrence(hollow: Any) -> None:
     """Running these at all can take many gigabytes, in the scans of their CPU fallbacks."""
     for module in decoder_layers(hollow)[1].modules():
@@ -77,7 +89,7 @@ def _refuse_recurrence(hollow: Any) -> None:
 
 
 def _first_experts(tiny: Any) -> tuple[int, Any] | None:
-    blocks = enumerate(map(expert_block, decoder_layers(tiny)[1]))
+    blocks = enumerate(map(expert_block, decoder_layers(tiny)[1].children()))
     return next(((index, block[1]) for index, block in blocks if block), None)
 
 
@@ -120,7 +132,9 @@ def _check_logits(traits: Traits, tiny: Any) -> None:
         expected = first(tiny(tokens[None], attention_mask=mask, use_cache=False, **placed).logits)
         error = (reference.logits(tokens, positions) - expected[0]).abs().max()
         if not error <= TOLERANCE * expected.abs().max():
-            why = f"A decoder with these traits misses the logits by {error:.2g} at position {start}."
+            why = (
+                f"A decoder with these traits misses the logits by {error:.2g} at position {start}."
+            )
             raise Gap("incomplete traits", why, tiny.base_model)
 
 

@@ -114,7 +114,9 @@ def _fit_norm(event: Event) -> Norm:
         for kind, offset, eps in itertools.product(
             ("rms", "layer"), (0.0, 1.0), (*stated, 1e-5, 1e-6)
         ):
-            norm = Norm(kind, eps, offset, weight is not None, bias is not None)  # type: ignore[arg-type]
+            norm = Norm(kind, eps, offset, weight is not None, bias is not None)
             if same(normalize(x, norm, weight, bias), seen):
                 return norm
-    raise Gap("norm", f"{event.name} is not an RMSNorm or LayerNorm with one vector of scales.", module)
+    raise Gap(
+        "norm", f"{event.name} is not an RMSNorm or LayerNorm with one vector of scales.", module
+    )

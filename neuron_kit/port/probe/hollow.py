@@ -40,7 +40,7 @@ class Event:
     operand: Any = None
 
 
-def decoder_layers(model: Any) -> tuple[str, nn.ModuleList]:
+def decoder_layers(model: nn.Module) -> tuple[str, nn.Module]:
     lists = (item for item in model.named_modules() if isinstance(item[1], nn.ModuleList))
     return max(
         (item for item in lists if not re.search(r"\.\d+\.", item[0])),
@@ -86,13 +86,14 @@ class Trace(TorchFunctionMode):
                 self._watch(module, name, "linear")
             elif "Norm" in type(module).__name__:
                 self._watch(module, name, "norm")
-        for index, layer in enumerate(layers):
+        for index, layer in enumerate(layers.children()):
             if block := expert_block(layer):
                 block[1].forward = partial(_noise, None, self.paired_experts)
                 self._watch(block[1], f"{prefix}.{index}.{block[0]}", "experts")
             self._watch(layer, f"{prefix}.{index}", "layer", index)
+        tokens, mask = torch.arange(3, 3 + LENGTH)[None], torch.ones(1, LENGTH, dtype=torch.long)
         with self, torch.no_grad():
-            return first(model(torch.arange(3, 3 + LENGTH)[None], use_cache=False).logits)
+            return first(model(tokens, attention_mask=mask, use_cache=False).logits)
 
     def _watch(self, module: nn.Module, name: str, kind: str, index: int = 0) -> None:
         def enter(_: Any, args: Any, kwargs: Any) -> None:

@@ -50,7 +50,7 @@ def read_mlp(found: Findings, module: Any, linears: list[Event]) -> int:
         if same(activate(parts[0]) * (parts[1] if "gate" in form else 1), down.input, 5e-6):
             found.note(module, activation=name, gated="gate" in form)
             for role, (event, layout) in {**form, "down": (down, "whole")}.items():
-                found.map(role, event, layout)  # type: ignore[arg-type]
+                found.map(role, event, layout)
             return width
     raise Gap("MLP", "The MLP is not a plain or gated one with a known activation.", module)
 
@@ -74,7 +74,7 @@ def read_experts(found: Findings, event: Event) -> int:
     shared_size = shapes.get("shared.down.weight", [0])[-1]
     gate = "shared_router.weight" in shapes
     found.note(event.module, experts=Experts(router[0], top_k, "softmax", True, shared_size, gate))
-    return down[-1]
+    return int(down[-1])
 
 
 @torch.no_grad()

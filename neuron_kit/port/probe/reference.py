@@ -85,7 +85,7 @@ class Reference:
         rope = None if layer.rope is None else traits.ropes[layer.rope]
 
         def project(role: str) -> Tensor:
-            y = self._linear(x, at + role).unflatten(1, (-1, traits.head_dim))
+            y = self._linear(x, at + role).reshape(len(x), -1, traits.head_dim)
             if not traits.qk_norm_after_rope:
                 y = head_norm(y, role)
             if traits.clip_qkv:
@@ -131,7 +131,9 @@ class Reference:
         return self._linear(inner, at + "down")
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
-        return functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
+        return functional.linear(
+            x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
+        )
 
     def _norm(self, x: Tensor, at: str, role: str) -> Tensor:
         norm = self.traits.norms.get(role)

@@ -71,7 +71,7 @@ def _read_layer(found: Findings, layer: Event, events: list[Event]) -> Layer:
         mlp = [event for event in events[end + 1 :] if event.kind in ("linear", "experts")]
         sparse = mlp[0].kind == "experts"
     except (ValueError, IndexError):
-        why = "A layer is not softmax attention followed by an MLP (recurrent or hybrid?)."
+        why = "A layer is not softmax attention followed by an MLP."
         found.gap(Gap("layer", why, layer.module))
         return Layer(1.0, 0)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+import torch
 from torch import Tensor
 
 from neuron_kit.port.traits import Layout, Traits, Weight
@@ -17,7 +18,7 @@ def select(rows: Tensor, layout: Layout, role: str, heads: int, kv_heads: int) -
     if layout in ("qkv_blocks", "qkv_groups"):
         groups = kv_heads if layout == "qkv_groups" else 1
         sizes = [count // groups for count in (heads, kv_heads, kv_heads)]
-        parts = rows.unflatten(0, (groups, sum(sizes), -1)).split_with_sizes(sizes, dim=1)
+        parts = torch.unflatten(rows, 0, (groups, sum(sizes), -1)).split_with_sizes(sizes, dim=1)
         return parts["qkv".index(role)].flatten(0, 2)
     half = len(rows) // 2
     slices = {
