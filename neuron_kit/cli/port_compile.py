@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from neuron_kit.cli.check import time_limit_option
 from neuron_kit.cli.options import Command, echo_json, format_option
 from neuron_kit.cli.output import use_color
 from neuron_kit.errors import KitError
@@ -41,7 +40,13 @@ def device_options(command: Command) -> Command:
         click.option("--sdk", metavar="PATH", help="The SDK's environment, if not that recorded."),
         click.option("--remote", metavar="SSH_ALIAS", help="Work on this host."),
         click.option("--force", is_flag=True, help="Repeat stages that are already done."),
-        time_limit_option("Time for all stages.", stages.TIME_LIMIT),
+        click.option(
+            "--time-limit",
+            type=click.IntRange(1, 7 * 86400),
+            default=stages.TIME_LIMIT,
+            metavar="SECONDS",
+            help="Time for all stages.",
+        ),
         format_option(),
     )
     for option in reversed(options):

@@ -28,7 +28,7 @@ from neuron_kit.sdk.machine import Job, Machine, Outcome
 
 #: Inside the port: the latest log and settings. Git ignores the folder.
 FOLDER = ".device"
-TIME_LIMIT = 4 * 3600.0
+TIME_LIMIT = 4 * 3600
 HEARTBEAT_SECONDS = 30
 DTYPES = ("bfloat16", "float32")
 PROMPTS = (

@@ -49,6 +49,11 @@ class Search:
     def passed(self) -> bool:
         return not any(found.severity == "error" for found in self.diagnostics)
 
+    @property
+    def graph_breaks(self) -> int:
+        """Distinct places and reasons, which are the only warnings."""
+        return sum(found.severity == "warning" for found in self.diagnostics)
+
     def note(self, severity: Severity, message: str, advice: str | None, **place: Any) -> None:
         found = Diagnostic(None, severity, message, help=advice, **place)
         same = (message, found.file, found.line)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.machinery
 import importlib.util
 import os
 import sys
@@ -28,14 +29,19 @@ def teacher_forced(decoder: Decoder, tokens: list[int], prompt_length: int) -> T
 
 
 def load_class(file: Path, name: str) -> Any:
-    spec = importlib.util.spec_from_file_location(file.stem, file)
-    if spec is None or spec.loader is None:
-        raise ImportError(f"{file.name} is not a Python module")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(file.parent) not in sys.path:
-        sys.path.insert(0, str(file.parent))
-    spec.loader.exec_module(module)
-    return getattr(module, name)
+    """The module is read afresh, and may import its siblings by name or relatively."""
+    package = importlib.machinery.ModuleSpec("_port", None, is_package=True)
+    package.submodule_search_locations = [str(file.parent)]
+    for loaded in [known for known in sys.modules if known.partition(".")[0] == "_port"]:
+        del sys.modules[loaded]
+    sys.modules["_port"] = importlib.util.module_from_spec(package)
+    sys.path.insert(0, str(file.parent))
+    # An edit within one second that keeps the file's size would be hidden by cached bytecode.
+    caching, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return getattr(importlib.import_module(f"_port.{file.stem}"), name)
+    finally:
+        sys.dont_write_bytecode = caching
 
 
 class Nxdi:
