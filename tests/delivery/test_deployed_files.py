@@ -70,7 +70,8 @@ def test_an_agent_reads_little_before_its_first_kernel():
     steering = list((assets() / "steering").glob("*.md"))
     (always,) = (page for page in steering if front_matter(page)[0]["inclusion"] == "always")
     assert len(always.read_text()) <= 2500
-    pages = [*steering, assets() / "kiro" / AGENT, SKILL / "SKILL.md"]
+    for_kernels = assets() / "steering/neuron-nki-kernels.md"
+    pages = [always, for_kernels, assets() / "kiro" / AGENT, SKILL / "SKILL.md"]
     assert sum(len(page.read_text()) for page in pages) <= 12_000
 
 

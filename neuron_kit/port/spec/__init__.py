@@ -1,0 +1,1 @@
+"""Kiro specs for porting a model, and the state of their tasks."""

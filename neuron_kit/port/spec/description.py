@@ -1,0 +1,129 @@
+"""Traits as the rows of a design document's tables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+from neuron_kit.port.traits import Experts, Layer, Norm, Rope, Traits, Weight
+
+_LAYOUTS = {
+    "qkv_blocks": "its block of a fused Q, K and V",
+    "qkv_groups": "its rows of each KV head's group in a fused Q, K and V",
+    "first_half": "the first half",
+    "second_half": "the second half",
+    "even": "the even rows",
+    "odd": "the odd rows",
+}
+_BY_HEAD = "output rows, by query head"
+_BY_KV_HEAD = "output rows, by KV head"
+_SPLITS = {
+    "q": _BY_HEAD,
+    "k": _BY_KV_HEAD,
+    "v": _BY_KV_HEAD,
+    "sinks": "by query head",
+    "gate": "output rows",
+    "up": "output rows",
+    "head": "output rows",
+    "o": "input columns",
+    "down": "input columns",
+    "embedding": "across ranks",
+}
+
+
+def trait_rows(traits: Traits) -> Iterator[tuple[str, str]]:
+    """What the model has. A trait that it lacks gets no row."""
+    if not traits.layers:
+        return
+    yield (
+        "Size",
+        f"{len(traits.layers)} layers, hidden size {traits.hidden_size}, "
+        f"vocabulary {traits.vocab_size}",
+    )
+    yield "Heads", f"{traits.num_heads} query, {traits.num_kv_heads} KV, of size {traits.head_dim}"
+    yield from ((f"Norm `{role}`", _norm(norm)) for role, norm in traits.norms.items())
+    yield "Residual", f"attention and MLP in {'parallel' if traits.parallel else 'sequence'}"
+    yield from ((f"RoPE {n}", _rope(rope, traits.head_dim)) for n, rope in enumerate(traits.ropes))
+    yield "MLP", f"{'gated' if traits.gated else 'plain'}, {traits.activation}"
+    yield "Biases", ", ".join(traits.biases) or "none"
+    yield "Output head", "tied to the embedding" if traits.tied_embeddings else "its own weight"
+    order = "after" if traits.qk_norm_after_rope else "before"
+    optional = {
+        "QK-norm": traits.qk_norm and f"over each {traits.qk_norm}, {order} RoPE",
+        "Learned positions": traits.learned_positions and f"offset {traits.position_offset}",
+        "ALiBi": traits.alibi_slopes and "one slope for each head",
+        "Attention sinks": traits.sinks and "one logit for each head",
+        "Experts": traits.experts and _experts(traits.experts),
+        "Longest sequence": traits.max_positions,
+    }
+    yield from ((name, str(value)) for name, value in optional.items() if value)
+    numbers = [
+        ("QKV clipping", traits.clip_qkv, None),
+        ("Attention softcap", traits.attention_softcap, None),
+        ("Logit softcap", traits.logit_softcap, None),
+        ("Embedding multiplier", traits.embedding_multiplier, 1),
+        ("Residual multiplier", traits.residual_multiplier, 1),
+        ("Logit multiplier", traits.logit_multiplier, 1),
+    ]
+    yield from ((name, f"{value:g}") for name, value, neutral in numbers if value != neutral)
+
+
+def layer_rows(traits: Traits) -> Iterator[tuple[str, ...]]:
+    """One row for each kind of layer: which they are, window, positions, scale and MLP."""
+    kinds: dict[Layer, list[int]] = defaultdict(list)
+    for index, layer in enumerate(traits.layers):
+        kinds[layer].append(index)
+    for layer, indices in kinds.items():
+        yield (
+            _ranges(indices),
+            str(layer.window or "full"),
+            "none" if layer.rope is None else f"RoPE {layer.rope}",
+            f"{layer.scale:g}",
+            f"{'experts' if layer.sparse else 'dense'}, width {layer.intermediate_size}",
+        )
+
+
+def weight_rows(traits: Traits) -> Iterator[tuple[str, ...]]:
+    """Canonical name, checkpoint key, how to take it from there, and how ranks share it."""
+    for name, weight in traits.weights.items():
+        *_, role, kind = ["", *name.split(".")]
+        split = _SPLITS.get(role, "whole")
+        added_after_the_sum = kind == "bias" and split == _SPLITS["o"]
+        yield name, weight.source, _taking(weight), "whole" if added_after_the_sum else split
+
+
+def _taking(weight: Weight) -> str:
+    steps = [
+        "the expert's slice" if weight.stacked else "",
+        "transposed" if weight.transposed else "",
+        _LAYOUTS.get(weight.layout, ""),
+    ]
+    return ", then ".join(filter(None, steps)) or "as stored"
+
+
+def _norm(norm: Norm) -> str:
+    scale = f"scale {norm.offset:g} + weight" if norm.offset else "learned scale"
+    parts = ["RMSNorm" if norm.kind == "rms" else "LayerNorm", f"epsilon {norm.eps:g}"]
+    return ", ".join([*parts, scale if norm.weight else "no scale", *["bias"] * norm.bias])
+
+
+def _rope(rope: Rope, head_dim: int) -> str:
+    return (
+        f"{'interleaved' if rope.interleaved else 'half-split'}, "
+        f"{2 * len(rope.frequencies)} of {head_dim} dimensions, "
+        f"slowest frequency {min(rope.frequencies, default=0):.3g}, amplitude {rope.amplitude:g}"
+    )
+
+
+def _experts(experts: Experts) -> str:
+    text = f"best {experts.top_k} of {experts.count} by {experts.scoring}, "
+    text += "renormalised" if experts.renormalize else "not renormalised"
+    if experts.shared_size:
+        text += f", and a {'gated ' * experts.shared_gate}shared MLP of width {experts.shared_size}"
+    return text
+
+
+def _ranges(indices: list[int]) -> str:
+    runs = [[i for _, i in run] for _, run in groupby(enumerate(indices), lambda p: p[1] - p[0])]
+    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

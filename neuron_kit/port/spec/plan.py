@@ -1,0 +1,131 @@
+"""The tasks of a port, each with the command that proves it."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from neuron_kit.port.spec.markdown import code, prose
+from neuron_kit.port.traits import Unsupported
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    steps: tuple[str, ...]
+    requirements: str
+    #: Arguments of `neuron-kit`.
+    check: tuple[str, ...]
+    outcome: str = "reports `passed`"
+    #: False if it may run beside a neighbour like it: neither needs the other.
+    alone: bool = True
+
+
+def plan(
+    model: str,
+    port: str,
+    backend: str,
+    gaps: Sequence[Unsupported],
+    remote_code: bool = False,
+    tp: int = 1,
+) -> list[Task]:
+    trust = ("--trust-remote-code",) if remote_code else ()
+    generate = ("port", "generate", model, "--out", port, *trust)
+    verify = ("port", "verify", port, *trust)
+    if backend == "torchneuron":
+        return _torchneuron((*generate, "--backend", backend), verify, port)
+    equivalence = ("equivalence", port, *trust)
+    return [
+        Task(
+            "Install NxD Inference for the CPU",
+            (
+                "It goes into an environment of its own, without the binary SDK.",
+                "If AWS's index is out of reach, ask the user for wheels (`--wheels`), or for "
+                "source folders to give the later checks (`--nxdi` and `--nxd`).",
+            ),
+            "3.4",
+            ("port", "setup"),
+            "succeeds",
+        ),
+        _generation(generate),
+        *(_gap(gap, number, len(gaps), verify) for number, gap in enumerate(gaps, 1)),
+        Task(
+            "Verify with tiny random weights",
+            (f"If it fails, {code(shlex.join(equivalence))} names the first module that differs.",),
+            "1.1, 2.1, 2.2, 3.1",
+            verify,
+        ),
+        Task(
+            "Compare bfloat16 with the Original",
+            ("A failure here alone points to a cast in the wrong place.",),
+            "3.3",
+            (*equivalence, "--dtype", "bfloat16"),
+            alone=False,
+        ),
+        Task(
+            "Verify with the real weights",
+            ("Ask the user first: this downloads the checkpoint and holds it in float32.",),
+            "2.1, 3.2",
+            (*verify, "--real-weights"),
+            alone=False,
+        ),
+        Task(
+            "Compile",
+            ("This needs the Neuron release that the design names, on Trainium.",),
+            "4.1, 4.3",
+            ("port", "compile", port, "--tp", str(tp)),
+            "succeeds",
+        ),
+        _device_run(port),
+    ]
+
+
+def waves(tasks: Sequence[Task]) -> list[list[str]]:
+    """Task numbers, grouped so that a group needs only the groups before it."""
+    groups: list[list[str]] = []
+    for index, task in enumerate(tasks):
+        if task.alone or tasks[index - 1].alone:
+            groups.append([])
+        groups[-1].append(str(index + 1))
+    return groups
+
+
+def _torchneuron(generate: tuple[str, ...], verify: tuple[str, ...], port: str) -> list[Task]:
+    return [
+        _generation(generate),
+        Task(
+            "Remove graph breaks and recompilations",
+            ("The check finds them on the CPU. Change the port, never `transformers`.",),
+            "1.1, 2.1, 2.2, 3.1",
+            verify,
+        ),
+        Task(
+            "Compile",
+            ("This needs an SDK with TorchNeuron, on Trainium.",),
+            "4.1, 4.3",
+            ("port", "compile", port),
+            "succeeds",
+        ),
+        _device_run(port),
+    ]
+
+
+def _generation(command: tuple[str, ...]) -> Task:
+    steps = ("Read the code that it writes: later tasks change it in place.",)
+    return Task("Generate the port", steps, "1.1", command, "writes the port")
+
+
+def _gap(gap: Unsupported, number: int, count: int, verify: tuple[str, ...]) -> Task:
+    steps = (
+        f"The analysis says: {prose(gap.explanation)}",
+        f"Start at {code(gap.location)}, and read the Original in the installed `transformers`.",
+        "Implement it in `modeling.py`, with its weights. Only then delete its entry in `GAPS`.",
+    )
+    outcome = "reports `passed`" + (", once the last gap is closed" if number < count else "")
+    return Task(f"Implement {code(gap.trait)}", steps, f"1.2, 1.{number + 2}", verify, outcome)
+
+
+def _device_run(port: str) -> Task:
+    steps = ("Tell the user the instance type and the SDK's version.",)
+    return Task("Generate on Trainium, and validate", steps, "4.2, 4.3", ("port", "run", port))
