@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ import click
 
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import use_color
+from neuron_kit.cli.port_options import nxdi_options
 from neuron_kit.errors import KitError
 from neuron_kit.extras import require_extra
 from neuron_kit.port import proofs
@@ -25,7 +26,9 @@ _DTYPES = ("float32", "bfloat16")
 
 @click.command()
 @click.argument("target", metavar="DIR|FILE", type=click.Path(exists=True, path_type=Path))
-@click.option("--model", help="The reference: a Hub id or a folder. A generated port knows its own.")
+@click.option(
+    "--model", help="The reference: a Hub id or a folder. A generated port knows its own."
+)
 @click.option("--class", "class_name", help="The NxDI application class, if FILE has several.")
 @click.option(
     "--torch",
@@ -42,8 +45,7 @@ _DTYPES = ("float32", "bfloat16")
     "--map", "pairs", multiple=True, metavar="PORT=REFERENCE", help="Pair two sibling modules."
 )
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="For weights and tokens.")
-@click.option("--nxdi", type=click.Path(path_type=Path), help="NxD Inference's source folder.")
-@click.option("--nxd", type=click.Path(path_type=Path), help="NxD's source folder.")
+@nxdi_options
 @click.option("--trust-remote-code", is_flag=True, help="Run the model's own Python code.")
 @format_option()
 def command(
@@ -62,10 +64,10 @@ def command(
     output_format: str,
 ) -> None:
     """Compare a port with HuggingFace module by module, and name the first that diverges."""
-    port = None if target.is_file() else open_port(target)
+    port = None if target.is_file() and target.suffix == ".py" else open_port(target)
     if port and port.backend != "nxdi":
         raise KitError(f"A {port.backend} port runs HuggingFace's own code: nothing to compare.")
-    source = model or (port and port.model)
+    source = model or (port.model if port else None)
     if not source:
         raise KitError("A hand-written port needs --model, its reference's Hub id or folder.")
     dtypes = [dtype.replace("bf16", "bfloat16")] if dtype else _DTYPES
@@ -77,10 +79,12 @@ def command(
     degrees = sorted(set(tp)) or ([1] if function else [1, 2])
     require_extra("port", "equivalence")
     file = (port.modeling if port else target).resolve()
-    code = port and proofs.code_digest(port)
+    if not file.is_file():
+        raise KitError(f"{file}, which port.json names, does not exist.")
+    code = proofs.code_digest(port) if port else None
 
     results, unchecked = [], None
-    with ExitStack() as stack:
+    with ExitStack() as stack, redirect_stdout(sys.stderr):
         try:
             # Started first, so that NxDI and this process import torch side by side.
             runner = None if function else stack.enter_context(Runner(find_nxdi(nxdi, nxd)))

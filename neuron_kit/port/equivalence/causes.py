@@ -15,6 +15,11 @@ from neuron_kit.port.equivalence.trace import row_errors, rows
 
 #: A short stable name, and a sentence for people.
 Cause = tuple[str, str]
+TIED_HEAD = (
+    "tied-head",
+    "The reference ties its head to the embedding, though config.json may not say so. "
+    "Copy the embedding's weight.",
+)
 # A guess is right if it explains all but this share of the error.
 _LEFT_OVER = 0.02
 
@@ -61,6 +66,8 @@ def explain(suspect: Suspect, stages: Sequence[Pair], setting: Setting) -> Cause
         )
     if job == "attention" and suspect.inside:
         return _attention(suspect, row_errors(ours, theirs), stages, setting)
+    if job == "head" and suspect.inside and setting.config.get("tie_word_embeddings"):
+        return TIED_HEAD
     return _by_job(suspect, job)
 
 

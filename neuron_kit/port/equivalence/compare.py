@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from neuron_kit.port.equivalence.causes import Setting, explain
+from neuron_kit.port.equivalence.causes import TIED_HEAD, Setting, explain
 from neuron_kit.port.equivalence.locate import judge_for, locate
 from neuron_kit.port.equivalence.mapping import Pair, layers_of, map_modules, role
 from neuron_kit.port.equivalence.metrics import Figures, measure
 from neuron_kit.port.equivalence.trace import Trace
+from neuron_kit.port.equivalence.trials import GREEDY_TOKENS
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def compare(
     if bool((port.logits[:, width:] < -1e30).all()):
         port = replace(port, logits=port.logits[:, :width])  # Padding that can never be chosen.
     figures = measure(port.logits, reference.logits, baseline and baseline.logits)
+    greedy = measure(port.logits[:GREEDY_TOKENS], reference.logits[:GREEDY_TOKENS])
+    figures = replace(figures, greedy_match=greedy.greedy_match)
     stages = map_modules(port, reference, given or {})
     pairs = [pair for stage in stages for pair in stage.walk()]
     judge = judge_for(port, reference, baseline, not figures.passed)
@@ -90,11 +93,7 @@ def _unloaded(port: Trace, pairs: Sequence[Pair], setting: Setting) -> Divergenc
     other = next((pair.reference.name for pair in pairs if pair.port.name == owner), None)
     is_head = owner in port.modules and role(port.modules[owner]) == "head"
     if is_head and setting.config.get("tie_word_embeddings"):
-        message = (
-            f"{first} was never loaded. The reference ties its head to the embedding, though "
-            "config.json may not say so: copy the embedding's weight."
-        )
-        return Divergence(owner, other, "tied-head", message)
+        return Divergence(owner, other, *TIED_HEAD)
     message = f"{first} was never loaded ({len(port.missing)} in all), so it holds random values."
     if port.unused:
         words = set(re.split(r"\W", first))

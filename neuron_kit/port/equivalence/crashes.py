@@ -6,9 +6,12 @@ import ast
 import re
 from pathlib import Path
 
+from neuron_kit.port import tiny
 from neuron_kit.port.equivalence.compare import Divergence
+from neuron_kit.port.equivalence.trials import Trial
 
-_FRAME = re.compile(r'File "(.+)", line (\d+), in .+\n(?:    (.*))?')
+_FRAME = re.compile(r'File "(.+)", line (\d+), in (.+)\n(?:    (.*))?')
+_LIBRARIES = re.compile(r"[/\\](torch|transformers|neuron_kit|neuronx_distributed)[/\\]")
 _TUPLES = (
     "A module returns the wrong number of values. In NxDI, attention gives four (hidden states, "
     "KV, cos, sin), a layer gives those and the residual, and NeuronLlamaMLP gives a tuple."
@@ -27,22 +30,32 @@ _WINDOW = (
 )
 
 
-def explain_crash(
-    error: str, traceback: str, folder: Path, long_window: bool, tp: int
-) -> Divergence:
-    frames = [(Path(path), int(line), text) for path, line, text in _FRAME.findall(traceback)]
-    ours = [frame for frame in frames if frame[0].is_relative_to(folder)]
-    module = _class_at(*(ours or frames)[-1][:2]) if frames else None
+def explain_crash(error: str, traceback: str, trial: Trial) -> Divergence:
+    frames = _FRAME.findall(traceback)
+    classes = (
+        _class_at(Path(path), int(line))
+        for path, line, function, _ in reversed(frames)
+        if not _LIBRARIES.search(path) and not function.startswith("__getattr")
+    )
+    module = next(filter(None, classes), None)
     cause, advice = "crash", ""
-    if long_window:
+    if trial.long_window:
         cause, advice = "window", _WINDOW
-    elif tp > 1:
-        cause, advice = "sharding", f"Look at how heads and weights are padded for tp={tp}."
+    elif trial.tp > 1:
+        cause, advice = "sharding", f"Look at how weights are padded and split for tp={trial.tp}."
+        kv_heads = tiny.setting(trial.config, tiny.KV_HEADS)
+        if kv_heads and kv_heads % trial.tp and trial.tp % kv_heads:
+            advice += (
+                f" NxDI cannot shard {kv_heads} KV heads that way: replicate K and V in the "
+                "converter, and declare one KV head for each query head."
+            )
     for name, (pattern, text) in _CAUSES.items():
         if re.search(pattern, error):
             cause, advice = name, text
             break
-    if cause == "tuple" and frames and "layer_outputs" in frames[-1][2]:
+    if weight := re.search(r"expected shape .* for (\S+)\.(?:weight|bias)", error):
+        module = weight[1]
+    if cause == "tuple" and frames and "layer_outputs" in frames[-1][3]:
         module = "layers"  # NxDI's own loop is where a layer's result is unpacked.
     return Divergence(module, None, cause, f"The port raised {error}. {advice}".strip())
 

@@ -15,7 +15,7 @@ from neuron_kit.port.equivalence.causes import Setting
 from neuron_kit.port.equivalence.compare import Comparison, Divergence, compare
 from neuron_kit.port.equivalence.subjects import Subject
 from neuron_kit.port.equivalence.trace import trace_module
-from neuron_kit.port.equivalence.trials import PROMPT_LENGTH, Trial, greedy_tokens, random_model
+from neuron_kit.port.equivalence.trials import Trial, choose_tokens, random_model
 
 
 def run_trials(
@@ -47,14 +47,14 @@ def _run(
     trust_remote_code: bool,
 ) -> Comparison:
     model = _load(checkpoint, "float32", trust_remote_code)
-    setting = Setting(PROMPT_LENGTH, trial.tp, trial.dtype, model.config.to_dict())
-    tokens = greedy_tokens(model, seed)
-    reference = trace_module(model, tokens, PROMPT_LENGTH)
+    setting = Setting(trial.prompt_length, trial.tp, trial.dtype, model.config.to_dict())
+    tokens = choose_tokens(model, trial, seed)
+    reference = trace_module(model, tokens, trial.prompt_length)
     del model  # One copy of the weights at a time.
     baseline = None
     if trial.dtype != "float32":
         rounded = _load(checkpoint, trial.dtype, trust_remote_code)
-        baseline = trace_module(rounded, tokens, PROMPT_LENGTH)
+        baseline = trace_module(rounded, tokens, trial.prompt_length)
         del rounded
     port = subject.run(checkpoint, tokens, trial)
     if isinstance(port, Divergence):

@@ -18,7 +18,7 @@ from neuron_kit.port.cpu import Entry, PortError, Runner
 from neuron_kit.port.equivalence.compare import Divergence
 from neuron_kit.port.equivalence.crashes import explain_crash
 from neuron_kit.port.equivalence.trace import Trace, trace_module, trace_recording
-from neuron_kit.port.equivalence.trials import PROMPT_LENGTH, Trial
+from neuron_kit.port.equivalence.trials import Trial
 
 
 class Subject(Protocol):
@@ -40,7 +40,7 @@ class NxdiSubject:
                 self.entry,
                 checkpoint,
                 tokens,
-                PROMPT_LENGTH,
+                trial.prompt_length,
                 trial.tp,
                 trial.dtype,
                 capture=True,
@@ -51,10 +51,11 @@ class NxdiSubject:
             if error.device_only:
                 raise
             # Other ranks add tracebacks of their own once the first has gone.
-            stack = self.runner.log()[logged:].partition("\n" + error.message.split(":")[0])[0]
-            folder = Path(self.entry.module).resolve().parent
-            return explain_crash(str(error), stack, folder, trial.long_window, trial.tp)
-        return trace_recording(recording, PROMPT_LENGTH, padded)
+            stacks = self.runner.log()[logged:].split("Traceback (most recent call last)")
+            said = error.message.partition(": ")[2]
+            stack = next((each for each in reversed(stacks) if said in each), "")
+            return explain_crash(str(error), stack, trial)
+        return trace_recording(recording, trial.prompt_length, padded)
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,11 @@ class TorchSubject:
                 if not callable(load):
                     raise KitError(f"{self.file} has no function named `{self.function}`.")
                 model = load(str(checkpoint), getattr(torch, trial.dtype))
-                return trace_module(model.eval(), tokens, PROMPT_LENGTH)
+                return trace_module(model.eval(), tokens, trial.prompt_length)
         except KitError:
             raise
         except (Exception, SystemExit) as error:
             summary, stack = f"{type(error).__name__}: {error}", traceback.format_exc()
-            return explain_crash(summary, stack, self.file.parent, trial.long_window, trial.tp)
+            return explain_crash(summary, stack, trial)
         finally:
             sys.path.remove(str(self.file.parent))

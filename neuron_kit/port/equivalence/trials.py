@@ -12,9 +12,13 @@ from torch import Tensor
 
 from neuron_kit.port import tiny
 
-PROMPT_LENGTH = 18
-#: The token axis of a tensor is found by its size, so this and the next number are no head counts.
-LENGTH = 58
+# The prompt's length and the whole sequence's. A tensor's token axis is found by its size, so
+# these are nobody's head count.
+_SHORT = 18, 58
+#: bfloat16 holds whole numbers up to 256, so positions that were cast too early go wrong only here.
+_LONG = 282, 378
+#: How many tokens after the prompt are the reference's own choices.
+GREEDY_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Trial:
     tp: int = 1
     dtype: str = "float32"
     long_window: bool = False
+    prompt_length: int = _SHORT[0]
+    length: int = _SHORT[1]
 
 
 def plan(config: Any, degrees: Sequence[int], dtypes: Sequence[str], real: bool) -> Iterator[Trial]:
@@ -39,12 +45,14 @@ def plan(config: Any, degrees: Sequence[int], dtypes: Sequence[str], real: bool)
         for tp in (degree for degree in degrees if degree > 1):
             yield Trial(f"{weights}, float32, tp={tp}", small and _as_uneven(small, config, tp), tp)
     if "bfloat16" in dtypes:
-        yield Trial(f"{weights}, bfloat16, tp=1", small, dtype="bfloat16")
+        positions = tiny.setting(config, ("max_position_embeddings", "max_seq_len"))
+        lengths = _LONG if positions is None or positions > _LONG[1] else _SHORT
+        yield Trial(f"{weights}, bfloat16, tp=1", small, 1, "bfloat16", False, *lengths)
 
 
 def _with_own_windows(small: Any, config: Any) -> Any:
     windows = {name: tiny.setting(config, (name,)) or 0 for name in tiny.WINDOWS}
-    longer = {name: size for name, size in windows.items() if size > LENGTH}
+    longer = {name: size for name, size in windows.items() if size > _SHORT[1]}
     if not longer:
         return None
     changed = copy.deepcopy(small)
@@ -80,15 +88,18 @@ def random_model(config: Any, seed: int) -> Any:
 
 
 @torch.no_grad()
-def greedy_tokens(model: Any, seed: int) -> Tensor:
-    """A random prompt with the vocabulary's last token in it, then the reference's own choices."""
+def choose_tokens(model: Any, trial: Trial, seed: int) -> Tensor:
+    """Random, but for a greedy stretch: left to itself, a random model repeats one token."""
     size = model.get_input_embeddings().num_embeddings
-    tokens = torch.randint(size, (PROMPT_LENGTH,), generator=torch.Generator().manual_seed(seed))
-    tokens[PROMPT_LENGTH // 2] = size - 1
-    cache = None
-    while len(tokens) < LENGTH:
-        extra = {} if cache is None else {"past_key_values": cache}
-        output = model((tokens if cache is None else tokens[-1:])[None], use_cache=True, **extra)
-        cache = output.get("past_key_values")
-        tokens = torch.cat([tokens, output.logits[0, -1:].argmax(-1)])
+    tokens = torch.randint(size, (trial.length,), generator=torch.Generator().manual_seed(seed))
+    tokens[trial.prompt_length // 2] = size - 1
+    # Some models derive masks or positions from the padding token.
+    if (padding := tiny.setting(model.config, ("pad_token_id",))) is not None:
+        tokens[tokens == padding] = size // 2
+    start, extra = 0, {}
+    for end in range(trial.prompt_length, trial.prompt_length + GREEDY_TOKENS):
+        output = model(tokens[None, start:end], use_cache=True, **extra)
+        tokens[end] = output.logits[0, -1].argmax()
+        if (cache := output.get("past_key_values")) is not None:
+            start, extra = end, {"past_key_values": cache}
     return tokens
