@@ -73,6 +73,12 @@ def command(
         raise KitError("--prompt needs --real-weights: tiny weights have no tokenizer")
     port, entry, source = _open(path, model, class_name)
     require_extra("port", "port verify")
+    if port and port.backend == "torchneuron":
+        from neuron_kit.cli.torchneuron_verify import verify_torchneuron
+
+        if degrees or prompt or model or class_name or log or seed:
+            raise KitError("A TorchNeuron port takes only --real-weights and --format.")
+        sys.exit(verify_torchneuron(port, real_weights, output_format))
     degrees = tuple(sorted(set(degrees))) or DEGREES
     code = proofs.code_digest(port) if port else None
     revision = port.revision if port and not model else None

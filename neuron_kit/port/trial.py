@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import os
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ import torch
 
 from neuron_kit.errors import KitError
 from neuron_kit.port import tiny
+from neuron_kit.port.equivalence import trials
 from neuron_kit.port.model import Model, open_model
 
 #: Each is longer than any window of a tiny model.
@@ -52,11 +52,11 @@ def pinned_model(source: str, revision: str | None, trust_remote_code: bool = Fa
 def tiny_trial(
     model: Model, folder: Path, degrees: Sequence[int], new_tokens: int = NEW_TOKENS, seed: int = 0
 ) -> Trial:
-    config = copy.deepcopy(model.config)
-    # A vocabulary that the ranks cannot share evenly is padded, which ports often get wrong.
-    if getattr(config, "vocab_size", 0) % math.lcm(*degrees):
-        config.vocab_size = min(config.vocab_size, tiny.VOCABULARY - 5)
-    reference = tiny.tiny_model(config, seed)
+    reference = tiny.tiny_model(model.config, seed)
+    # Heads or a vocabulary that the ranks cannot share evenly are padded, and ports get that wrong.
+    uneven = next(trials.plan(model.config, [math.lcm(*degrees)], ["float32"], real=False)).config
+    if uneven != tiny.tiny_config(model.config):
+        reference = trials.random_model(uneven, seed)
     # Generation settings play no part, and saving refuses some that published models have.
     reference.generation_config = type(reference.generation_config)()
     reference.save_pretrained(folder)
@@ -157,7 +157,7 @@ def _logits(reference: Any, tokens: torch.Tensor) -> torch.Tensor:
 
 @torch.no_grad()
 def _generate(reference: Any, tokens: torch.Tensor, count: int) -> tuple[Any, Any]:
-    """Plain greedy choice: `generate` would apply the model's penalties and stop at its end mark."""
+    """Plain greedy choice: `generate` would apply penalties and stop at the end mark."""
     fresh, cache, steps = tokens, None, []
     for _ in range(count + 1):
         output = reference(fresh[None], past_key_values=cache, use_cache=True)

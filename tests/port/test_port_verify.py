@@ -1,0 +1,238 @@
+"""`port verify` and its runner: against a stand-in NxDI, and the real one where it is named."""
+
+import json
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from neuron_kit.errors import KitError
+from neuron_kit.port import proofs
+from neuron_kit.port.cpu import Entry, PortError, Runner, find_nxdi
+from neuron_kit.port.folder import Port, write_port
+from neuron_kit.port.verify import verify
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+STANDIN = Path(__file__).parents[1] / "standin_nxdi"
+HEAD = """\
+import os, time, torch
+from neuronx_distributed_inference.models.model_base import NeuronBaseForCausalLM
+class Ported(NeuronBaseForCausalLM):
+"""
+
+
+def source(body):
+    return HEAD + textwrap.indent(textwrap.dedent(body), "    ") + "\n"
+
+
+def adjusting(*lines):
+    return "def adjust(self, logits, decoding):\n    " + "\n    ".join(lines)
+
+
+@pytest.fixture(scope="module")
+def runner():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("WORLD_SIZE", "7")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
+        started = Runner(find_nxdi(STANDIN, STANDIN))
+    with started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def trial(tmp_path_factory):
+    from neuron_kit.port.model import Model
+    from neuron_kit.port.trial import tiny_trial
+
+    model = Model("llama", transformers.LlamaConfig(num_hidden_layers=2))
+    return tiny_trial(model, tmp_path_factory.mktemp("tiny"), (1, 2))
+
+
+@pytest.fixture
+def entry(tmp_path):
+    def write(body="pass"):
+        file = tmp_path / "mön port.py"
+        file.write_text(source(body), encoding="utf-8-sig", newline="\r\n")
+        return Entry(file)
+
+    return write
+
+
+def test_a_faithful_port_passes_at_both_degrees(runner, trial, entry):
+    verdict = verify(runner, entry(), trial)
+    assert [(run.tp, run.status) for run in verdict.runs] == [(1, "passed"), (2, "passed")]
+    assert verdict.max_logit_error < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("body", "problem"),
+    [
+        (adjusting("return logits + 0.001"), "differ from prefill on"),
+        (adjusting("return logits + decoding"), "cached decoding differs"),
+        (adjusting("return logits * float('nan')"), "NaN"),
+        (adjusting("return logits[..., 1:]"), "255 logits for a vocabulary of 256"),
+        (adjusting("return torch.nn.functional.pad(logits, (0, 1))"), "257 logits"),
+        (adjusting("raise ValueError('a gap')"), "ValueError: a gap"),
+        (adjusting("os._exit(0)"), "rank 0 exited with status 0"),
+        ("def broken(:", "SyntaxError"),
+        ("def convert(self, w): return {**w, 'x': torch.ones(1)}", "no parameter takes x"),
+        (
+            "def convert(self, w): return {k: v for k, v in w.items() if k != 'model.norm.weight'}",
+            "no weight fills model.norm.weight",
+        ),
+    ],
+)
+def test_a_faulty_port_fails_with_its_cause(runner, trial, entry, body, problem):
+    verdict = verify(runner, entry(body), trial, [1])
+    assert verdict.status == "failed"
+    assert problem in verdict.runs[0].problems[0]
+    json.dumps(verdict.to_json(), allow_nan=False)
+
+
+def test_a_weight_that_nxd_renames_is_accounted_for(runner, trial, entry):
+    body = "def convert(self, w): return {k.replace('lm_', ''): v for k, v in w.items()}"
+    assert verify(runner, entry(body), trial, [1]).status == "passed"
+
+
+def test_one_rank_failing_ends_the_others_and_names_the_line(runner, trial, entry):
+    body = adjusting("assert not torch.distributed.get_rank(), 'rank one'", "return logits")
+    one, two = verify(runner, entry(body), trial).runs
+    assert (one.status, two.status) == ("passed", "failed")
+    assert "rank one" in two.problems[0] and "mön port.py:5" in two.problems[0]
+
+
+def test_device_code_is_unchecked_even_behind_a_fallback(runner, trial, entry):
+    body = adjusting(
+        "import nki",
+        "try: return nki.jit(lambda x: x)[2](logits)",
+        "except Exception: return logits",
+    )
+    verdict = verify(runner, entry(body), trial, [1])
+    assert verdict.status == "unchecked"
+    assert "runs only on a Neuron device" in verdict.runs[0].problems[0]
+
+
+def test_a_hung_port_is_stopped_and_the_runner_goes_on(runner, trial, entry):
+    with pytest.raises(PortError, match="did not finish"):
+        runner.run(entry("time.sleep(600)"), trial.checkpoint, trial.tokens, 12, timeout=0.2)
+    assert verify(runner, entry(), trial, [1]).status == "passed"
+
+
+def test_a_wrong_class_name_is_a_usage_error(runner, trial, entry):
+    with pytest.raises(KitError, match="It defines: Ported"):
+        verify(runner, Entry(entry().module, "Other"), trial)
+
+
+def test_capture_lists_modules_as_they_return(runner, trial, entry):
+    recording = runner.run(entry(), trial.checkpoint, trial.tokens, 22, capture=True)
+    names = [call.name for call in recording.calls]
+    assert (names[0], names[-1]) == ("model.embed_tokens", "lm_head")
+    assert torch.equal(recording.calls[0].inputs[0][0], trial.tokens[:22])
+    assert [call.name for call in recording.decode_calls] == names * 2
+
+
+def test_boto3_is_inert_and_credentials_are_withheld(runner, trial, entry):
+    body = """
+    import boto3, botocore.session, sys
+    assert type(boto3.client("s3")).__name__ == "StandIn"
+    aws = [m for name, m in sys.modules.items() if name.startswith(("boto", "s3transfer"))]
+    assert {type(module).__name__ for module in aws} == {"StandIn"}
+    assert not {"AWS_SECRET_ACCESS_KEY", "WORLD_SIZE"} & set(os.environ)
+    """
+    assert verify(runner, entry(body), trial, [1]).runs[0].problems == []
+
+
+def listeners_of_ranks(runner, trial, tmp_path, base):
+    """Each rank notes the addresses of its own listening sockets, once the model is loaded."""
+    module, name = base.rsplit(".", 1)
+    file = tmp_path / "listening.py"
+    text = f"""
+    import os, socket
+    from {module} import {name} as Base
+    class Ported(Base):
+        def reset(self):
+            super().reset()
+            for descriptor in map(int, os.listdir("/dev/fd")):
+                try:
+                    own = socket.socket(fileno=descriptor)
+                except OSError:
+                    continue
+                if own.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                    with open({str(tmp_path / "addresses")!r}, "a") as notes:
+                        print(own.getsockname()[0], file=notes)
+                own.detach()
+    """
+    file.write_text(textwrap.dedent(text))
+    assert verify(runner, Entry(file), trial).status == "passed"
+    return set((tmp_path / "addresses").read_text().split())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs SO_ACCEPTCONN")
+def test_ranks_listen_on_loopback_alone(runner, trial, tmp_path):
+    base = "neuronx_distributed_inference.models.model_base.NeuronBaseForCausalLM"
+    assert listeners_of_ranks(runner, trial, tmp_path, base) in ({"127.0.0.1"}, {"::1"})
+
+
+def test_the_real_nxdi_matches_hugging_face_on_loopback(trial, tmp_path):
+    folders = [os.environ.get(f"NEURON_KIT_TEST_{name}") for name in ("NXDI", "NXD")]
+    if not all(folders):
+        pytest.skip("NEURON_KIT_TEST_NXDI and NEURON_KIT_TEST_NXD name no source folders")
+    base = "neuronx_distributed_inference.models.llama.modeling_llama.NeuronLlamaForCausalLM"
+    with Runner(find_nxdi(*folders)) as real:
+        assert listeners_of_ranks(real, trial, tmp_path, base) in ({"127.0.0.1"}, {"::1"})
+
+
+def test_real_weights_are_tried_on_the_reference_s_greedy_tokens(runner, trial, entry):
+    from neuron_kit.port.model import open_model
+    from neuron_kit.port.trial import real_trial
+
+    real = real_trial(open_model(trial.checkpoint), None)
+    assert verify(runner, entry(), real, [1]).runs[0].greedy_match == 1
+    assert verify(runner, entry(adjusting("return -logits")), real, [1]).runs[0].greedy_match == 0
+
+
+@pytest.fixture
+def port(tmp_path, trial):
+    described = Port(tmp_path / "my port", str(trial.checkpoint), "Ported")
+    return write_port(described, {"modeling.py": source("pass")})
+
+
+def test_the_command_proves_the_code_that_it_ran(kit, port):
+    result = kit(
+        "port", "verify", port.folder, "--nxdi", STANDIN, "--nxd", STANDIN, "--format", "json"
+    )
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    assert (report["status"], report["first_divergence"]) == ("passed", None)
+    assert report["max_logit_error"] < 1e-4
+    assert proofs.proven(port) == {"verify"}
+
+
+def test_without_nxdi_the_port_is_unchecked_and_unproven(kit, port):
+    result = kit("port", "verify", port.folder)
+    if "NxD Inference 0." in result.stdout:
+        pytest.skip("this machine has NxD Inference")
+    assert result.returncode == 2
+    assert result.stdout.startswith("unchecked:") and "port setup" in result.stdout
+    assert proofs.proven(port) == set()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["."], "has no port.json"),
+        (["my port/modeling.py"], "with --model"),
+        (["my port", "--nxdi", STANDIN], "go together"),
+        (["my port", "--nxdi", ".", "--nxd", "."], "holds neither"),
+        (["my port", "--prompt", "Hello"], "needs --real-weights"),
+    ],
+)
+def test_wrong_usage_is_explained(kit, port, arguments, message):
+    result = kit("port", "verify", *arguments)
+    assert result.returncode == 2
+    assert message in result.stderr and "Traceback" not in result.stderr

@@ -1,0 +1,1 @@
+"""A stand-in with NxD Inference's calling conventions, around a Hugging Face model."""
