@@ -35,6 +35,8 @@ def command(
     output_format: str,
 ) -> None:
     """Write a Kiro spec for porting MODEL, a Hub id or a folder. An edited spec is kept."""
+    if trust_remote_code and backend == "torchneuron":
+        raise KitError("a TorchNeuron port runs only models that `transformers` itself defines")
     require_extra("port", "`port spec`")
     from neuron_kit.port.model import open_model
     from neuron_kit.port.spec.pages import render_pages

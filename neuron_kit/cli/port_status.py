@@ -12,8 +12,7 @@ import click
 
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.paths import find_workspace
-from neuron_kit.port import proofs
-from neuron_kit.port.folder import MANIFEST, Port, open_port
+from neuron_kit.port.folder import open_port
 from neuron_kit.port.spec.status import PortStatus, port_status
 from neuron_kit.render.text import display_path, printable
 
@@ -26,8 +25,7 @@ def command(folder: Path, output_format: str) -> None:
 
     Exits with 1 if a check failed, or if a task is ticked and not proven.
     """
-    hand_written = (folder / proofs.FOLDER).is_dir() and not (folder / MANIFEST).exists()
-    port = Port(folder.resolve(), model="", class_name="") if hand_written else open_port(folder)
+    port = open_port(folder)
     found = port_status(port, find_workspace(folder) or find_workspace(Path.cwd()) or Path.cwd())
     if output_format == "json":
         echo_json(

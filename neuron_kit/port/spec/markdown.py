@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import re
+import shlex
+
+from neuron_kit.paths import LAUNCHER
 
 
 def code(value: object) -> str:
     text = _one_line(value)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def command(arguments: tuple[str, ...]) -> str:
+    return code(shlex.join(["sh", LAUNCHER.as_posix(), *arguments]))
 
 
 def prose(value: object) -> str:

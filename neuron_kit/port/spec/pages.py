@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-import shlex
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from neuron_kit.paths import LAUNCHER
 from neuron_kit.port.device.requirements import RELEASE
 from neuron_kit.port.sizing import BUILT_INTO_NXDI, Sizing
 from neuron_kit.port.spec import description
-from neuron_kit.port.spec.markdown import code, prose
+from neuron_kit.port.spec.markdown import code, command, prose
 from neuron_kit.port.spec.plan import Task, waves
 from neuron_kit.port.spec.store import FILES
 from neuron_kit.port.traits import Traits
@@ -27,7 +25,7 @@ def render_pages(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(code=code, prose=prose, command=_command)
+    environment.filters.update(code=code, prose=prose, command=command)
     graph = [{"id": number, "tasks": wave} for number, wave in enumerate(waves(tasks))]
     values = {
         "model": model,
@@ -42,7 +40,3 @@ def render_pages(
         "graph": json.dumps({"waves": graph}),
     }
     return {name: environment.get_template(f"{name}.j2").render(values) for name in FILES}
-
-
-def _command(arguments: tuple[str, ...]) -> str:
-    return code(shlex.join(["sh", LAUNCHER.as_posix(), *arguments]))

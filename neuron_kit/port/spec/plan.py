@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from neuron_kit.port.spec.markdown import code, prose
+from neuron_kit.port.spec.markdown import code, command, prose
 from neuron_kit.port.traits import Unsupported
 
 
@@ -52,7 +51,7 @@ def plan(
         *(_gap(gap, number, len(gaps), verify) for number, gap in enumerate(gaps, 1)),
         Task(
             "Verify with tiny random weights",
-            (f"If it fails, {code(shlex.join(equivalence))} names the first module that differs.",),
+            (f"If it fails, {command(equivalence)} names the first module that differs.",),
             "1.1, 2.1, 2.2, 3.1",
             verify,
         ),
@@ -111,9 +110,9 @@ def _torchneuron(generate: tuple[str, ...], verify: tuple[str, ...], port: str) 
     ]
 
 
-def _generation(command: tuple[str, ...]) -> Task:
+def _generation(generate: tuple[str, ...]) -> Task:
     steps = ("Read the code that it writes: later tasks change it in place.",)
-    return Task("Generate the port", steps, "1.1", command, "writes the port")
+    return Task("Generate the port", steps, "1.1", generate, "writes the port")
 
 
 def _gap(gap: Unsupported, number: int, count: int, verify: tuple[str, ...]) -> Task:

@@ -12,7 +12,7 @@ from pathlib import Path
 from neuron_kit.paths import LAUNCHER
 from neuron_kit.port import proofs
 from neuron_kit.port.cpu.environment import setup_python
-from neuron_kit.port.folder import MANIFEST, Port
+from neuron_kit.port.folder import Port
 from neuron_kit.port.spec.plan import plan
 from neuron_kit.port.spec.store import SPECS, read_page
 
@@ -81,8 +81,6 @@ def _specs(port: Port, workspace: Path) -> Iterator[tuple[Path, list[_Listed]]]:
 
 def _usual_tasks(port: Port) -> list[_Listed]:
     tasks = plan(port.model, str(port.folder), port.backend, gaps=())
-    if not (port.folder / MANIFEST).exists():
-        tasks = [task for task in tasks if "generate" not in task.check[:2]]
     return [_Listed(str(n), task.title, False, task.check) for n, task in enumerate(tasks, 1)]
 
 
