@@ -164,5 +164,22 @@ def load(checkpoint, dtype, bug=None):
     return model.to(dtype)
 
 
-for _bug in ["wrong_key", "rms_norm", "early_cast", "untied", "long_window", "config_attribute", "short_tuple", "no_rope_scaling", "shared_mask", "no_embedding_scale", "no_residual_scale", "masked_token", "no_routing_weights", "nan", "epsilon", "activation"]:
+for _bug in [
+    "wrong_key",
+    "rms_norm",
+    "early_cast",
+    "untied",
+    "long_window",
+    "config_attribute",
+    "short_tuple",
+    "no_rope_scaling",
+    "shared_mask",
+    "no_embedding_scale",
+    "no_residual_scale",
+    "masked_token",
+    "no_routing_weights",
+    "nan",
+    "epsilon",
+    "activation",
+]:
     globals()[_bug] = partial(load, bug=_bug)

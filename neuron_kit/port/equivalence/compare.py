@@ -53,7 +53,7 @@ def compare(
     width = reference.logits.shape[-1]
     if bool((port.logits[:, width:] < -1e30).all()):
         port = replace(port, logits=port.logits[:, :width])  # Padding that can never be chosen.
-    figures = measure(port.logits, reference.logits, baseline and baseline.logits)
+    figures = measure(port.logits, reference.logits, baseline.logits if baseline else None)
     greedy = measure(port.logits[:GREEDY_TOKENS], reference.logits[:GREEDY_TOKENS])
     figures = replace(figures, greedy_match=greedy.greedy_match)
     stages = map_modules(port, reference, given or {})

@@ -71,9 +71,8 @@ def locate(stages: list[Pair], port: Trace, reference: Trace, judge: Judge) -> S
             return Suspect(previous, stage.port.inputs, stage.reference.inputs, inside=False)
         if judge.wrong(stage) and not _heals(stage, stages, judge):
             return _within(stage, judge)
-        if not (previous and index < min(layers, default=0) and role(stage.port) != "embedding"):
-            previous = stage
-    return previous and Suspect(previous, port.logits, reference.logits, inside=False)
+        previous = stage
+    return Suspect(previous, port.logits, reference.logits, inside=False) if previous else None
 
 
 def _within(pair: Pair, judge: Judge) -> Suspect:

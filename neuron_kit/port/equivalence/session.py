@@ -70,6 +70,6 @@ def _load(checkpoint: Path, dtype: str, trust_remote_code: bool) -> Any:
             dtype=getattr(torch, dtype),
             attn_implementation="eager",
             trust_remote_code=trust_remote_code,
-        ).eval()
+        )
     except Exception as error:
         raise KitError(f"Cannot load the reference model: {error}") from error

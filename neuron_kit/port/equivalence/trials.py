@@ -96,7 +96,8 @@ def choose_tokens(model: Any, trial: Trial, seed: int) -> Tensor:
     # Some models derive masks or positions from the padding token.
     if (padding := tiny.setting(model.config, ("pad_token_id",))) is not None:
         tokens[tokens == padding] = size // 2
-    start, extra = 0, {}
+    start = 0
+    extra: dict[str, Any] = {}
     for end in range(trial.prompt_length, trial.prompt_length + GREEDY_TOKENS):
         output = model(tokens[None, start:end], use_cache=True, **extra)
         tokens[end] = output.logits[0, -1].argmax()
