@@ -23,7 +23,14 @@ MOST_PARAMETERS = 60_000_000
 
 DEPTHS = ("num_hidden_layers", "num_layers", "n_layer", "n_layers", "decoder_layers")
 WIDTHS = ("hidden_size", "n_embd", "d_model", "word_embed_proj_dim")
-HEADS = ("num_attention_heads", "n_head", "n_heads", "num_heads", "decoder_attention_heads")
+HEADS = (
+    "num_attention_heads",
+    "n_head",
+    "n_heads",
+    "num_heads",
+    "decoder_attention_heads",
+    "attention_heads",
+)
 KV_HEADS = ("num_key_value_heads", "num_kv_heads")
 EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 TOP_K = ("num_experts_per_tok", "moe_k", "moe_topk", "top_k_experts")

@@ -40,7 +40,8 @@ class Event:
     operand: Any = None
 
 
-def decoder_layers(model: nn.Module) -> tuple[str, nn.Module]:
+def decoder_layers(model: nn.Module) -> Any:
+    """The name of the list of layers, and the list."""
     lists = (item for item in model.named_modules() if isinstance(item[1], nn.ModuleList))
     return max(
         (item for item in lists if not re.search(r"\.\d+\.", item[0])),

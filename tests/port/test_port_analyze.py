@@ -1,0 +1,115 @@
+import json
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from neuron_kit.errors import KitError
+from neuron_kit.port.model import open_model
+from neuron_kit.port.sizing import Fit, size_model
+from neuron_kit.port.traits import Layer, Traits, Unsupported
+from neuron_kit.render.traits import render_analysis
+
+pytest.importorskip("transformers")
+
+LLAMA_70B = {
+    "model_type": "llama",
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_hidden_layers": 80,
+    "num_attention_heads": 64,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+    "max_position_embeddings": 8192,
+}
+SMOL = Traits("llama", 49152, 576, 9, 3, 64, layers=(Layer(0.125, 1536),) * 30)
+
+
+def save(folder, text):
+    (folder / "config.json").write_text(text, encoding="utf-8")
+    return folder
+
+
+def test_a_configuration_alone_gives_sizes_and_an_instance(kit, tmp_path):
+    folder = tmp_path / "my modèle"
+    folder.mkdir()
+    result = kit("port", "analyze", save(folder, json.dumps(LLAMA_70B)), "--format", "json")
+    assert result.returncode == 0, result.stderr
+    report = json.loads(result.stdout)
+    assert report["built_into_nxdi"]
+    assert report["traits"]["unsupported"] == []
+    assert report["sizing"]["parameters"] == 70_553_706_496
+    assert report["sizing"]["kv_cache_bytes"] == 320 * 1024 * 4096
+    assert report["sizing"]["fits"] == [
+        {"instance": "trn2.48xlarge", "tp": 8},
+        {"instance": "trn1.32xlarge", "tp": 32},
+    ]
+
+
+def test_a_larger_cache_needs_more_cores():
+    small, large = (size_model(SMOL, 135_000_000, "bfloat16", n, 8192) for n in (1, 200))
+    assert small.fits[0] == Fit("trn2.3xlarge", 1)
+    assert large.fits[0] == Fit("trn2.48xlarge", 16)
+    assert [degree.padded for degree in small.degrees[:2]] == [False, True]
+
+
+def test_the_text_names_each_gap_and_guesses_no_instance():
+    traits = Traits("mamba", unsupported=(Unsupported("layer", "Recurrent.", "mamba.py:7"),))
+    text = render_analysis("m", traits, size_model(traits, 2**30, "bfloat16", 1, 128))
+    assert "Cannot be generated\n  layer: Recurrent.\n    mamba.py:7" in text
+    assert "2.00 GiB" in text
+    assert "smallest fit" not in text
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"model_type": "bert"}', "not a decoder-only"),
+        ('{"model_type": "t5"}', "not a decoder-only"),
+        ('{"model_type": "vit"}', "not a decoder-only"),
+        ('{"model_type": "gpt2", "architectures": ["GPT2ForTokenClassification"]}', "generates"),
+        ('{"model_type": "novel"}', "does not know the type 'novel'"),
+        ("{}", "model_type"),
+        ("[]", "Cannot read|model_type"),
+        ("{", "not a valid JSON"),
+        ('\ufeff{"model_type": "gpt2"}', "byte-order mark"),
+    ],
+)
+def test_what_cannot_be_ported_gets_a_clear_message(tmp_path, text, message):
+    with pytest.raises(KitError, match=message):
+        open_model(save(tmp_path, text))
+
+
+def test_a_missing_folder_is_not_looked_up_on_the_hub(tmp_path):
+    with pytest.raises(KitError, match="neither a model's folder nor a Hub id"):
+        open_model(tmp_path / "absent")
+
+
+def test_remote_code_does_not_run_unless_asked(tmp_path):
+    classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(KitError, match="--trust-remote-code"):
+        open_model(save(tmp_path, json.dumps({"model_type": "own", "auto_map": classes})))
+    open_model(save(tmp_path, json.dumps({"model_type": "llama", "auto_map": classes})))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "message"), [("GatedRepo", "is gated. Accept"), ("RepoNotFound", "was not found")]
+)
+def test_the_hubs_refusals_are_explained(kit, tmp_path, code, message):
+    class Hub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(401)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        result = kit("port", "analyze", "some/model", env=env | {"no_proxy": "127.0.0.1"})
+        hub.shutdown()
+    assert result.returncode == 2
+    assert message in result.stderr
