@@ -29,10 +29,8 @@ def verify_torchneuron(port: Port, real_weights: bool, output_format: str) -> in
     code = proofs.code_digest(port)
     with contextlib.redirect_stdout(sys.stderr):
         model = trial.pinned_model(port.model, port.revision, False)
-        checkpoint = (
-            trial.real_trial(model, port.revision, None, 1).checkpoint if real_weights else None
-        )
-        result = search(port, model.config, checkpoint)
+        checkpoint = trial.checkpoint_folder(port.model, port.revision) if real_weights else None
+        result = search(port, model, checkpoint)
     status = "passed" if result.passed else "failed"
     errors = [found.message for found in result.diagnostics if found.severity == "error"]
     summary = next(iter(errors), None) or (

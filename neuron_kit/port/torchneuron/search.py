@@ -26,7 +26,8 @@ from neuron_kit.errors import KitError
 from neuron_kit.port.device.job.engines import load_class, teacher_forced
 from neuron_kit.port.equivalence.metrics import logit_error, logit_tolerance
 from neuron_kit.port.folder import Port
-from neuron_kit.port.tiny import tiny_model
+from neuron_kit.port.model import Model
+from neuron_kit.port.trial import tiny_trial
 
 SEQ_LEN = 32
 BUCKETS = (16, SEQ_LEN)
@@ -61,12 +62,12 @@ class Search:
             self.diagnostics.append(found)
 
 
-def search(port: Port, config: Any, checkpoint: Path | None = None) -> Search:
+def search(port: Port, model: Model, checkpoint: Path | None = None) -> Search:
     """With random weights at a tiny size, unless `checkpoint` is given."""
     with tempfile.TemporaryDirectory(prefix="neuron-kit-tiny-") as tiny:
         if checkpoint is None:
-            tiny_model(config, 0).save_pretrained(tiny)
-        folder = str(checkpoint or tiny)
+            checkpoint = tiny_trial(model, Path(tiny), degrees=(1,)).checkpoint
+        folder = str(checkpoint)
         try:
             requests = _requests(folder)
         except Exception as error:

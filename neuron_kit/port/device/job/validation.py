@@ -28,8 +28,9 @@ def open_tokenizer(weights: str) -> Any:
 
 def encode(tokenizer: Any, request: dict[str, Any]) -> list[list[int]]:
     prompts = [tokenizer.encode(prompt) for prompt in request["prompts"]]
-    if not all(prompts):
-        raise BadSetup("a prompt has no tokens")
+    # NxDI takes a single token for a decoding step, and answers from a stale cache.
+    if min(map(len, prompts)) < 2:
+        raise BadSetup("each prompt needs at least two tokens")
     needed = max(map(len, prompts)) + request["new_tokens"]
     if needed > (seq_len := request["settings"]["seq_len"]):
         raise BadSetup(
