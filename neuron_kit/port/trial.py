@@ -71,8 +71,9 @@ def real_trial(
     import transformers
 
     folder, remote = checkpoint_folder(model.source, revision), _is_remote(model)
+    auto: Any = transformers.AutoModelForCausalLM
     try:
-        reference, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        reference, loading = auto.from_pretrained(
             folder,
             dtype=torch.float32,
             attn_implementation="eager",

@@ -164,7 +164,7 @@ class Runner:
             else entry.module,
             "class_name": entry.class_name,
             "checkpoint": str(Path(checkpoint_folder).resolve()),
-            "tokens": torch.atleast_2d(tokens).tolist(),
+            "tokens": tokens.reshape(-1, tokens.shape[-1]).tolist(),
             "prompt_length": prompt_length,
             "seq_len": seq_len,
             "tp": tp,
