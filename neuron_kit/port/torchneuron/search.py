@@ -88,7 +88,7 @@ def search(port: Port, model: Model, checkpoint: Path | None = None) -> Search:
 
 @torch.no_grad()
 def _requests(folder: str) -> list[tuple[list[int], int, torch.Tensor]]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", trust_remote_code=False
     )
     vocabulary = model.get_input_embeddings().weight.shape[0]
@@ -201,11 +201,12 @@ def _dynamo_log() -> Iterator[list[str]]:
         def emit(self, record: logging.LogRecord) -> None:
             messages.append(record.getMessage())
 
-    torch._logging.set_logs(graph_breaks=True, recompiles=True)
+    switches: Any = torch._logging
+    switches.set_logs(graph_breaks=True, recompiles=True)
     logger = logging.getLogger("torch._dynamo")
     handlers, logger.handlers = logger.handlers, [Keeping()]
     try:
         yield messages
     finally:
         logger.handlers = handlers
-        torch._logging.set_logs()
+        switches.set_logs()

@@ -52,7 +52,7 @@ def _once(name: str, folder: Path, key: str, work: Callable[[], None], force: bo
 
 def _weights(request: dict[str, Any]) -> str:
     if request["folder"]:
-        folder = os.path.abspath(os.path.expanduser(request["folder"]))
+        folder: str = os.path.abspath(os.path.expanduser(request["folder"]))
         if not os.path.isfile(os.path.join(folder, "config.json")):
             raise BadSetup(f"{folder} is not a model's folder: it has no config.json")
         return folder
