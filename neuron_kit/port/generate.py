@@ -41,10 +41,10 @@ def generate(model: Model, folder: Path, force: bool = False) -> Generated:
     from neuron_kit.port.tiny import tiny_config
 
     traits = detect(model)
-    witnesses = [Witness.of(model.config, traits if traits.layers else _skeleton(traits))]
+    witnesses = [Witness.of(model.config, _completed(traits))]
     if not traits.unsupported:
         tiny = tiny_config(model.config)
-        witnesses.append(Witness.of(tiny, detect(Model(model.source, tiny))))
+        witnesses.append(Witness.of(tiny, _completed(detect(Model(model.source, tiny)))))
     name = "".join(map(str.capitalize, re.findall("[A-Za-z0-9]+", traits.model_type)))
     files, gaps = _render(f"Neuron{name}", witnesses)
     port = Port(
@@ -79,10 +79,16 @@ _TEMPLATES.filters.update(py=_literal, key=_key)
 _TEMPLATES.globals["norm_class"] = _norm_class
 
 
-def _skeleton(traits: Traits) -> Traits:
-    """Where the probe learned nothing, the commonest decoder is the best start for the author."""
-    norms = dict.fromkeys(("attention_norm", "mlp_norm", "final_norm"), Norm("rms", 1e-6))
-    return replace(traits, layers=(Layer(scale=1.0, intermediate_size=0),), norms=norms)
+def _completed(traits: Traits) -> Traits:
+    """A probe that met a gap stops halfway. The commonest decoder fills in what it left out."""
+    if not traits.layers:
+        norms = dict.fromkeys(("attention_norm", "mlp_norm", "final_norm"), Norm("rms", 1e-6))
+        return replace(traits, layers=(Layer(scale=1.0, intermediate_size=0),), norms=norms)
+    if traits.unsupported and not traits.experts:
+        traits = replace(traits, layers=tuple(replace(x, sparse=False) for x in traits.layers))
+    if traits.unsupported and not {"q_norm", "k_norm"} <= traits.norms.keys():
+        traits = replace(traits, qk_norm=None)
+    return traits
 
 
 def _render(name: str, witnesses: list[Witness]) -> tuple[dict[str, str], tuple[Unsupported, ...]]:
