@@ -12,7 +12,7 @@ transformers = pytest.importorskip("transformers")
 
 from neuron_kit.cli.equivalence import command  # noqa: E402
 from neuron_kit.errors import KitError  # noqa: E402
-from neuron_kit.port.equivalence.metrics import measure  # noqa: E402
+from neuron_kit.port.equivalence.metrics import measure, steady_pooled_r  # noqa: E402
 
 PORT = Path(__file__).with_name("torch_port.py")
 MODELS = {
@@ -124,3 +124,13 @@ def test_one_logit_that_is_not_finite_fails_both_gates(poison):
     port[3, 5] = poison
     assert not measure(port, reference).passed
     assert not measure(port, reference, reference.bfloat16()).passed
+
+
+def test_a_few_rerouted_tokens_are_forgiven_and_many_are_not():
+    reference, ours, theirs = torch.randn(3, 96, 64, generator=torch.Generator().manual_seed(0))
+    port, baseline = reference + ours / 100, reference + theirs / 100
+    port[:3] += 1
+    assert steady_pooled_r(port, reference, baseline) < 1.1
+    assert steady_pooled_r(port + ours / 100, reference, baseline) > 1.2
+    port[:40] += 1
+    assert steady_pooled_r(port, reference, baseline) > 1.2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +10,8 @@ from dataclasses import dataclass, replace
 from neuron_kit.port.equivalence.causes import TIED_HEAD, Setting, explain
 from neuron_kit.port.equivalence.locate import judge_for, locate
 from neuron_kit.port.equivalence.mapping import Pair, layers_of, map_modules, role
-from neuron_kit.port.equivalence.metrics import Figures, measure
-from neuron_kit.port.equivalence.trace import Trace
+from neuron_kit.port.equivalence.metrics import Figures, measure, steady_pooled_r
+from neuron_kit.port.equivalence.trace import Trace, distance
 from neuron_kit.port.equivalence.trials import GREEDY_TOKENS
 
 
@@ -56,6 +57,10 @@ def compare(
     figures = measure(port.logits, reference.logits, baseline.logits if baseline else None)
     greedy = measure(port.logits[:GREEDY_TOKENS], reference.logits[:GREEDY_TOKENS])
     figures = replace(figures, greedy_match=greedy.greedy_match)
+    routed = any(role(module) == "experts" for module in reference.modules.values())
+    if baseline and routed and math.isfinite(figures.max_logit_error):
+        steady = steady_pooled_r(port.logits, reference.logits, baseline.logits)
+        figures = replace(figures, pooled_r=steady)
     stages = map_modules(port, reference, given or {})
     pairs = [pair for stage in stages for pair in stage.walk()]
     judge = judge_for(port, reference, baseline, not figures.passed)
@@ -70,6 +75,8 @@ def compare(
             message = "The logits differ, and no module could be paired. Pair some with --map."
             divergence = Divergence(None, None, "unmapped", message)
     rows = [Row(p.port.name, p.reference.name, judge.error(p), p in stages) for p in pairs]
+    final = figures.pooled_r if baseline else distance(port.logits, reference.logits)
+    rows.append(Row("(logits)", "(logits)", final, is_stage=True))
     mapped = {pair.port.name for pair in pairs}
     unmapped = [name for name in port.modules if name not in mapped]
     return Comparison(setting, figures, divergence, rows, unmapped, port.unused)

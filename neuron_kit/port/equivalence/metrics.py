@@ -71,6 +71,19 @@ def pooled_r(port: Tensor, reference: Tensor, baseline: Tensor) -> float:
     return ratio if math.isfinite(ratio) else math.inf
 
 
+def steady_pooled_r(port: Tensor, reference: Tensor, baseline: Tensor) -> float:
+    """Pooled R for a mixture of experts, over finite [positions, vocabulary] logits.
+
+    Rounding sends a few tokens to another expert, on either side, and one such token outweighs
+    all the others. They are left out, unless they are too many to be chance.
+    """
+    ours, theirs = ((each - reference).norm(dim=-1) for each in (port, baseline))
+    steady = torch.maximum(ours, theirs) <= 3 * theirs.median()
+    if steady.double().mean() < 0.75:
+        return pooled_r(port, reference, baseline)
+    return pooled_r(port[steady], reference[steady], baseline[steady])
+
+
 def measure(
     port: Tensor, reference: Tensor, baseline: Tensor | None = None, prompt_length: int = 1
 ) -> Figures:
