@@ -66,7 +66,7 @@ def locate(stages: list[Pair], port: Trace, reference: Trace, judge: Judge) -> S
     if not start and layers and judge.right(stages[layers[0]], "inputs"):
         start = layers[0]
     previous = stages[start - 1] if start else None
-    for index, stage in enumerate(stages[start:], start):
+    for stage in stages[start:]:
         if previous and judge.wrong(stage, "inputs"):
             return Suspect(previous, stage.port.inputs, stage.reference.inputs, inside=False)
         if judge.wrong(stage) and not _heals(stage, stages, judge):
