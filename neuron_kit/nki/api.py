@@ -34,13 +34,8 @@ UNCOVERED = {
         matmul no_reorder load_transpose2d gather_flattened shared_constant shared_identity_matrix
         device_print NkiBlockGrid NkiGrid NkiTileGrid alloc_blocks alloc_tiles blocks tiles
         profiler_region_open profiler_region_close""",
-    "nki.isa": """tensor_copy_predicated nc_matmul_mx dma_transpose tensor_partition_reduce
-        tensor_scalar_cumulative activate2 iota affine_select local_gather
-        nc_n_gather bn_stats bn_aggr nc_stream_shuffle rng dropout set_rng_seed rand_set_state
-        rand_get_state rand2 max8 sequence_bounds scalar_tensor_tensor tensor_scalar_reduce
-        dma_compute quantize_mx range_select select_reduce nc_find_index8 nc_match_replace8
-        nonzero_with_count topk get_nc_sub_version tensor_copy_dynamic_src tensor_copy_dynamic_dst
-        NkiScalar scalar_load scalar_store sendrecv_compute""",
+    "nki.isa": """get_nc_sub_version tensor_copy_dynamic_src tensor_copy_dynamic_dst
+        NkiScalar scalar_load scalar_store""",
     "nki.collectives": """ReplicaGroup all_reduce all_gather all_gather_v reduce_scatter all_to_all
         all_to_all_v collective_permute collective_permute_implicit rank_id
         collective_permute_implicit_reduce

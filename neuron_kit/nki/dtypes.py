@@ -7,6 +7,7 @@ from neuron_kit.arguments import DTYPE_SIZES
 from neuron_kit.nki.faults import Fault, describe
 
 INTEGERS = frozenset({"int8", "uint8", "int16", "uint16", "int32", "uint32", "bool"})
+WIDE_INTEGERS = frozenset({"int32", "uint32"})
 FP8 = frozenset({"float8_e4m3", "float8_e4m3fn", "float8_e5m2"})
 FP32 = frozenset({"float32", "tfloat32"})
 FLOATS = FP8 | FP32 | {"float16", "bfloat16"}

@@ -7,6 +7,8 @@ from typing import NamedTuple
 PARTITIONS = 128
 #: Compute engines address partitions in groups of this many.
 QUADRANT = 32
+#: Each of the eight GpSimd cores reaches this many partitions.
+GPSIMD_PARTITIONS = 16
 PSUM_BANKS = 8
 PSUM_BANK_BYTES = 2048
 PSUM_BYTES = PSUM_BANKS * PSUM_BANK_BYTES

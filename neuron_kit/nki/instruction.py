@@ -69,6 +69,10 @@ class Instruction:
     engines: ClassVar[tuple[Engine, ...]] = (Engine.vector,)
     #: Compute engines reach only SBUF and PSUM, and only from the start of a quadrant.
     computes: ClassVar[bool] = True
+    #: Operands that may start inside a quadrant.
+    unaligned: ClassVar[tuple[str, ...]] = ()
+    #: Operands that cannot be `.indirect()` views.
+    direct: ClassVar[tuple[str, ...]] = ()
     #: Parameters that later versions of NKI added, with the version.
     added: ClassVar[dict[str, str]] = {}
 
@@ -143,7 +147,8 @@ class Instruction:
             if self.computes:
                 self._check_engine()
                 for name, layout in self.operands.items():
-                    _check_start(name, layout)
+                    if name not in self.unaligned:
+                        _check_start(name, layout)
         except Fault as fault:
             self.faults = [fault]
 
@@ -191,6 +196,10 @@ class Instruction:
             )
         if layout.indirect == "columns":
             self.require_generation(4, "`.indirect()`", name)
+            if name in self.direct:
+                message = f"`{name}` of `{self.mnemonic}` cannot be an `.indirect()` view"
+                advice = "gather or scatter it in a `nisa.tensor_copy` of its own"
+                raise Fault(codes.BAD_VIEW, message, advice, operand=name)
 
     def _check_engine(self) -> None:
         asked = getattr(self, "engine", Engine.unknown)

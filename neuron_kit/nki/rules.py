@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from enum import Enum
 
 from neuron_kit import codes
 from neuron_kit.nki.dtypes import INTEGERS
@@ -138,3 +139,29 @@ def one_of(call: Instruction, name: str, *allowed: object) -> None:
 def integers_for_bitvec(call: Instruction, op: Operator, *names: str) -> None:
     if BITVEC in op.roles:
         dtype(call, INTEGERS, *names, reason=f" for `{op}`")
+
+
+def operator_among(call: Instruction, name: str, *allowed: str) -> None:
+    if getattr(call, name) is not None:
+        one_of(call, name, *(OPERATORS[each] for each in allowed))
+
+
+def require(call: Instruction, holds: object, code: str, name: str, wanted: str) -> None:
+    """A constraint that one instruction has to itself. `wanted` completes "must"."""
+    if not holds:
+        found = call.operands.get(name) or getattr(call, name)
+        shown = found.name if isinstance(found, Enum) else found
+        message = f"`{name}` of `{call.mnemonic}` must {wanted}, but is {shown}"
+        raise Fault(code, message, operand=name)
+
+
+def partitions_in_groups(call: Instruction, name: str, group: int) -> None:
+    whole = call.operands[name].partitions % group == 0
+    require(call, whole, codes.SHAPE_MISMATCH, name, f"have a multiple of {group} partitions")
+
+
+def same_partitions(call: Instruction, model: str, *names: str) -> None:
+    count = call.operands[model].partitions
+    for name in names:
+        same = call.operands[name].partitions == count
+        require(call, same, codes.SHAPE_MISMATCH, name, f"have the {count} partitions of `{model}`")

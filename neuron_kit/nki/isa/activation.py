@@ -19,6 +19,13 @@ from neuron_kit.nki.operators import (
     Operator,
 )
 
+_AFFINE_STEPS = {
+    "multiply": ("add", "subtract", "bypass"),
+    "add": ("bypass",),
+    "subtract": ("bypass",),
+    "bypass": ("bypass",),
+}
+
 
 class activation(Instruction):
     """`dst = op(data * scale + bias)` on the Scalar engine, with an optional sum of each row.
@@ -27,6 +34,7 @@ class activation(Instruction):
     """
 
     engines = (Engine.scalar,)
+    direct = ("bias", "scale", "reduce_res")
     added: ClassVar[dict[str, str]] = {"engine": "0.7"}
 
     dst: Out
@@ -96,3 +104,45 @@ class reciprocal(Instruction):
 
     def cost(self) -> Cost:
         return Cost(8 * self.data.free)
+
+
+class activate2(Instruction):
+    """`dst = op((data <op0> imm0) <op1> imm1)` on the Scalar engine. From trn3 on.
+
+    It multiplies, adds or subtracts, or multiplies and then adds or subtracts; `nl.bypass` skips
+    a step. Each row of the result can be reduced into `reduce_res`.
+    """
+
+    generation = 4
+    engines = (Engine.scalar,)
+    direct = ("imm0", "imm1", "relu_param", "reduce_res")
+
+    dst: Out
+    op: Operator
+    data: In
+    imm0: In | float
+    imm1: In | float
+    op0: Operator
+    op1: Operator
+    relu_param: In | float = 0.0
+    reverse0: bool = False
+    reverse1: bool = False
+    reduce_op: Operator | None = None
+    reduce_res: Out | None = None
+    reduce_cmd: ReduceCmd = ReduceCmd.idle
+
+    def check(self) -> None:
+        rules.operator(self, "op", ACTIVATION)
+        rules.operator_among(self, "op0", *_AFFINE_STEPS)
+        rules.operator_among(self, "op1", *_AFFINE_STEPS[self.op0.__name__])
+        rules.operator_among(self, "reduce_op", "add", "maximum", "minimum", "abs_max", "abs_min")
+        for name, op in (("reverse0", self.op0), ("reverse1", self.op1)):
+            if op is OPERATORS["bypass"]:
+                rules.one_of(self, name, False)
+        if "imm0" in self.operands:
+            rules.same_dtype(self, "imm1", "imm0")
+        rules.same_size(self, "data", "dst")
+        rules.per_partition(self, "data", "imm0", "imm1", "relu_param", "reduce_res")
+
+    def fallback(self, feature: str) -> str:
+        return "use `nisa.activation` with `scale=` and `bias=`"

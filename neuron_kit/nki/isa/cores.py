@@ -11,6 +11,7 @@ from neuron_kit.nki.enums import (
 )
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.operators import Operator
 
 GPSIMD_DMA_ELEMENTS = 256
 
@@ -26,6 +27,14 @@ class BetweenCores(Instruction, abstract=True):
                 f"`{self.mnemonic}` needs two cores, but the kernel runs with LNC 1",
                 "set `lnc: 2` in neuron-kit.yaml, or call it only if `nl.num_programs(0) == 2`",
             )
+
+    def check_exchange(self) -> None:
+        self.require_two_cores()
+        rules.sbuf(self, "src", "dst")
+        rules.same_dtype(self, "dst", "src")
+        rules.same_size(self, "src", "dst")
+        rules.one_of(self, "send_to_rank", 0, 1)
+        rules.one_of(self, "recv_from_rank", 0, 1)
 
 
 class core_barrier(BetweenCores):
@@ -58,12 +67,23 @@ class sendrecv(BetweenCores):
     dma_engine: DmaEngine = DmaEngine.dma
 
     def check(self) -> None:
-        self.require_two_cores()
-        rules.sbuf(self, "src", "dst")
-        rules.same_dtype(self, "dst", "src")
-        rules.same_size(self, "src", "dst")
-        rules.one_of(self, "send_to_rank", 0, 1)
-        rules.one_of(self, "recv_from_rank", 0, 1)
+        self.check_exchange()
         if self.dma_engine is DmaEngine.gpsimd_dma:
             advice = "use the default `dma_engine`"
             rules.at_most(self, "src", self.src.free, GPSIMD_DMA_ELEMENTS, "columns", advice)
+
+
+class sendrecv_compute(BetweenCores):
+    """Exchange `src` with a core, and write the sum, maximum or minimum of both to `dst`."""
+
+    engines = (Engine.dma,)
+
+    src: In
+    dst: Out
+    send_to_rank: int
+    recv_from_rank: int
+    reduce_op: Operator
+
+    def check(self) -> None:
+        self.check_exchange()
+        rules.operator_among(self, "reduce_op", "add", "maximum", "minimum")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from neuron_kit import codes
 from neuron_kit.nki import rules
 from neuron_kit.nki.enums import (
@@ -12,6 +14,12 @@ from neuron_kit.nki.enums import (
 )
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.operators import Operator
+
+_TRANSPOSED_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
+#: A transpose works on blocks of this many rows.
+_BLOCK_ROWS = 16
+_MOST_SOURCES = 16
 
 
 class Transfer(Instruction, abstract=True):
@@ -63,3 +71,87 @@ class dma_copy(Transfer):
         self.check_transfer()
         self.check_counts("src")
         rules.one_of(self, "engine", Engine.unknown, Engine.sync, Engine.scalar)
+
+
+class dma_transpose(Transfer):
+    """Copy from HBM or SBUF to SBUF, exchanging the first and last of 2 to 4 axes, with no cast.
+
+    With `hwdge`, or gathering from HBM by `vector_offset` (both from trn2 on), elements have two
+    bytes, the last axis has up to 128 of them, and rows come in sixteens.
+    """
+
+    dst: Out
+    src: In
+    axes: Any = None
+    priority: int | None = None
+    dge_mode: DgeMode = DgeMode.unknown
+    oob_mode: OobMode = OobMode.error
+
+    def check(self) -> None:
+        self.check_transfer()
+        rules.sbuf(self, "dst")
+        rules.same_dtype(self, "dst", "src")
+        shape = self.src.shape
+        known = len(shape) in _TRANSPOSED_AXES
+        rules.require(self, known, codes.BAD_SHAPE, "src", "have 2, 3 or 4 dimensions")
+        axes = _TRANSPOSED_AXES[len(shape)]
+        rules.one_of(self, "axes", axes, None)
+        rules.shape(self, "dst", shape[-1], self.src.size // shape[-1], f"`src` permuted by {axes}")
+        if self.src.indirect == "vector":
+            self._check_gather()
+        else:
+            rules.one_of(self, "dge_mode", DgeMode.unknown, DgeMode.hwdge)
+            if self.dge_mode is DgeMode.hwdge:
+                self._check_hardware_descriptors()
+
+    def _check_two_bytes(self, mode: str) -> None:
+        wanted = f"have a 2-byte dtype for {mode}"
+        rules.require(self, self.src.itemsize == 2, codes.WRONG_DTYPE, "src", wanted)
+
+    def _check_gather(self) -> None:
+        self.require_generation(3, "an indirect `dma_transpose`", "src")
+        rules.one_of(self, "dge_mode", DgeMode.unknown, DgeMode.swdge)
+        rules.require(self, not self.src.on_chip, codes.WRONG_MEMORY, "src", "be in HBM to gather")
+        self._check_two_bytes("a gather")
+        shape = self.src.shape
+        wanted = f"gather a multiple of {_BLOCK_ROWS} rows"
+        rules.require(self, shape[0] % _BLOCK_ROWS == 0, codes.SHAPE_MISMATCH, "src", wanted)
+        flat = len(shape) < 4 or 1 in shape[1:3]
+        rules.require(self, flat, codes.SHAPE_MISMATCH, "src", "have a middle axis of size 1")
+
+    def _check_hardware_descriptors(self) -> None:
+        self._check_two_bytes("`hwdge`")
+        shape = self.src.shape
+        rows = shape[0] * (shape[-2] if len(shape) > 2 else 1)
+        whole = _BLOCK_ROWS % shape[0] == 0 and rows % _BLOCK_ROWS == 0
+        wanted = f"have a first axis that divides {_BLOCK_ROWS}, and rows in sixteens, for `hwdge`"
+        rules.require(self, whole, codes.SHAPE_MISMATCH, "src", wanted)
+
+
+class dma_compute(Transfer):
+    """Add up to 16 tensors of one size in HBM or SBUF, in float32, on the DMA engines.
+
+    With `vector_offset` it adds a gather or a scatter to `dst`, which is then one of two sources.
+    """
+
+    dst: Out
+    srcs: list[In]
+    reduce_op: Operator
+    scales: Any = None
+    unique_indices: bool = True
+    oob_mode: OobMode = OobMode.error
+
+    def check(self) -> None:
+        self.check_transfer()
+        sources = [name for name in self.operands if name.startswith("srcs[")]
+        listed = 0 < len(sources) <= _MOST_SOURCES and len(sources) == len(self.srcs)
+        wanted = f"be a list of 1 to {_MOST_SOURCES} tensors"
+        rules.require(self, listed, codes.WRONG_ARGUMENTS, "srcs", wanted)
+        rules.operator_among(self, "reduce_op", "add")
+        rules.one_of(self, "scales", None, (1.0,) * len(sources))
+        for source in sources:
+            self.check_counts(source)
+        if any(layout.indirect == "vector" for layout in self.operands.values()):
+            wanted = "be two tensors with `vector_offset`"
+            rules.require(self, len(sources) == 2, codes.WRONG_ARGUMENTS, "srcs", wanted)
+            rules.one_of(self, "unique_indices", True)

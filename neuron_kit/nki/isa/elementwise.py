@@ -5,7 +5,7 @@ from __future__ import annotations
 from neuron_kit import codes
 from neuron_kit.nki import rules
 from neuron_kit.nki.cost import Cost, streamed
-from neuron_kit.nki.dtypes import FLOATS, PACKED
+from neuron_kit.nki.dtypes import FLOATS, PACKED, WIDE_INTEGERS
 from neuron_kit.nki.enums import (
     SBUF,
     Engine,
@@ -19,8 +19,6 @@ from neuron_kit.nki.operators import (
     UNARY,
     Operator,
 )
-
-_WIDE_INTEGERS = ("int32", "uint32")
 
 
 class memset(Instruction):
@@ -87,7 +85,7 @@ class tensor_tensor(Instruction):
         if self.engine in self.engines:
             return self.engine
         exact = ARITHMETIC in self.op.roles and all(
-            layout.dtype in _WIDE_INTEGERS and layout.buffer is SBUF
+            layout.dtype in WIDE_INTEGERS and layout.buffer is SBUF
             for layout in self.operands.values()
         )
         return Engine.gpsimd if exact or self.op is OPERATORS["power"] else Engine.vector
@@ -99,12 +97,7 @@ class tensor_tensor(Instruction):
         rules.integers_for_bitvec(self, self.op, "data1", "data2", "dst")
 
     def cost(self) -> Cost:
-        # Two inputs share SBUF's port, unless both fit in it at once.
-        narrow = all(tile.itemsize == 2 for tile in self.operands.values())
-        together = self.data1.buffer is not self.data2.buffer or (
-            narrow and self.target.generation >= 3
-        )
-        return Cost(self.dst.free * (1 if together else 2))
+        return two_inputs(self, "data1", "data2")
 
 
 class tensor_scalar(Instruction):
@@ -115,6 +108,7 @@ class tensor_scalar(Instruction):
     """
 
     engines = (Engine.vector, Engine.scalar, Engine.gpsimd)
+    direct = ("operand0", "operand1")
 
     dst: Out
     data: In
@@ -156,10 +150,46 @@ class tensor_scalar(Instruction):
         rules.per_partition(self, "data", "operand0", "operand1")
         rules.integers_for_bitvec(self, self.op0, "data", "dst", "operand0", "operand1")
         # Address arithmetic on 32-bit integers is an instruction of its own.
-        if BITVEC not in self.op0.roles and self.data.dtype not in _WIDE_INTEGERS:
+        if BITVEC not in self.op0.roles and self.data.dtype not in WIDE_INTEGERS:
             rules.dtype(self, ["float32"], "operand0", "operand1")
 
     def cost(self) -> Cost:
         if self.unit is Engine.vector:
             return streamed(self.dst, self.data, self.target.generation)
         return super().cost()
+
+
+class scalar_tensor_tensor(Instruction):
+    """`dst = (data <op0> operand0) <op1> operand1`, for the price of one `tensor_tensor`.
+
+    `operand0` is a constant or one value a partition. `operand1` has the size of `data`, and at
+    most one of those two is in PSUM. Both operators are arithmetic.
+    """
+
+    dst: Out
+    data: In
+    op0: Operator
+    operand0: In | float
+    op1: Operator
+    operand1: In
+    reverse0: bool = False
+    reverse1: bool = False
+
+    def check(self) -> None:
+        rules.operator(self, "op0", ARITHMETIC, UNARY)
+        rules.operator(self, "op1", ARITHMETIC)
+        rules.not_both_psum(self, "data", "operand1")
+        rules.same_size(self, "data", "operand1", "dst")
+        rules.per_partition(self, "data", "operand0")
+
+    def cost(self) -> Cost:
+        return two_inputs(self, "data", "operand1")
+
+
+def two_inputs(call: Instruction, first: str, second: str) -> Cost:
+    """Two inputs share SBUF's port, unless both fit in it at once."""
+    dst = call.operands["dst"]
+    inputs = [call.operands[name] for name in (first, second) if name in call.operands]
+    narrow = call.target.generation >= 3 and all(tile.itemsize == 2 for tile in (dst, *inputs))
+    shared = len(inputs) == 2 and inputs[0].buffer is inputs[1].buffer
+    return Cost(dst.free * (2 if shared and not narrow else 1))

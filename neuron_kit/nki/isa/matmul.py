@@ -105,12 +105,16 @@ class nc_matmul(Instruction):
             self.stationary.free // rows,
             self.moving.free // rows,
         )
-        cost = systolic(self, (k, m, n), self.stationary.dtype, self.is_transpose, rows)
-        if self.tile_size and self.tile_position:
-            # Matmuls on different parts of the array run at the same time.
-            share = self.tile_size[0] * self.tile_size[1] / PARTITIONS**2
-            return cost._replace(cycles=cost.cycles * share)
+        return tiled(
+            self, systolic(self, (k, m, n), self.stationary.dtype, self.is_transpose, rows)
+        )
+
+
+def tiled(call: Any, cost: Cost) -> Cost:
+    """Matmuls on different parts of the array run at the same time."""
+    if not call.tile_size or not call.tile_position:
         return cost
+    return cost._replace(cycles=cost.cycles * call.tile_size[0] * call.tile_size[1] / PARTITIONS**2)
 
 
 def systolic(

@@ -8,14 +8,19 @@ from typing import Any
 from neuron_kit import codes
 from neuron_kit.nki import rules
 from neuron_kit.nki.cost import Cost
+from neuron_kit.nki.dtypes import FLOATS, INTEGERS, WIDE_INTEGERS
+from neuron_kit.nki.enums import Engine, ReduceCmd
 from neuron_kit.nki.faults import Fault, describe
 from neuron_kit.nki.instruction import In, Instruction, Out
 from neuron_kit.nki.layout import Layout
 from neuron_kit.nki.operators import (
     ARITHMETIC,
     REDUCTION,
+    UNARY,
     Operator,
 )
+
+_STATISTICS_COLUMNS = 512
 
 
 def reduced_axes(data: Layout, axis: Any) -> int:
@@ -81,3 +86,108 @@ class tensor_tensor_scan(Instruction):
 
     def cost(self) -> Cost:
         return Cost(2 * self.dst.free)
+
+
+class tensor_partition_reduce(Instruction):
+    """Reduce across the partitions of an SBUF tile into one, on the GpSimd engine."""
+
+    engines = (Engine.gpsimd,)
+
+    dst: Out
+    op: Operator
+    data: In
+
+    def check(self) -> None:
+        rules.operator_among(self, "op", "add", "average", "maximum", "bitwise_or", "bitwise_and")
+        rules.integers_for_bitvec(self, self.op, "data", "dst")
+        rules.shape(self, "dst", 1, self.data.free, "one value for each column of `data`")
+
+
+def check_accumulator(call: tensor_scalar_reduce | tensor_scalar_cumulative, initial: str) -> None:
+    commands = ReduceCmd.reset_reduce, ReduceCmd.reduce, ReduceCmd.load_reduce
+    rules.one_of(call, "reduce_cmd", *commands)
+    given = call.reduce_cmd is not ReduceCmd.load_reduce or getattr(call, initial) is not None
+    rules.require(call, given, codes.WRONG_ARGUMENTS, initial, "be given for `load_reduce`")
+    rules.dtype(call, ["float32"], initial)
+
+
+class tensor_scalar_reduce(Instruction):
+    """`dst = data <op0> operand0`, and each row of that reduced into `reduce_res`.
+
+    `reduce_cmd` starts the reduction afresh, continues it, or starts it from `reduce_init`.
+    """
+
+    direct = ("operand0", "reduce_res", "reduce_init")
+
+    dst: Out
+    data: In
+    op0: Operator
+    operand0: In | float | None
+    reduce_op: Operator
+    reduce_res: Out | None = None
+    reverse0: bool = False
+    reduce_cmd: ReduceCmd = ReduceCmd.reset_reduce
+    reduce_init: In | float | None = None
+    reduce_res_negate: bool = False
+
+    def check(self) -> None:
+        rules.operator(self, "op0", ARITHMETIC, UNARY)
+        given = self.op0.arity == 1 or self.operand0 is not None
+        rules.require(self, given, codes.WRONG_ARGUMENTS, "operand0", f"be given for `{self.op0}`")
+        rules.operator(self, "reduce_op", ARITHMETIC)
+        check_accumulator(self, "reduce_init")
+        rules.same_size(self, "data", "dst")
+        rules.per_partition(self, "data", "operand0", "reduce_res", "reduce_init")
+
+
+class tensor_scalar_cumulative(Instruction):
+    """The running `op1` of `src <op0> imm0` along each row. Neither tile has 32-bit integers.
+
+    `reduce_cmd` starts it afresh, continues the last one, or starts it from `imm1`.
+    """
+
+    direct = ("imm0", "imm1")
+
+    dst: Out
+    src: In
+    op0: Operator
+    op1: Operator
+    imm0: In | float
+    imm1: In | float | None = None
+    reduce_cmd: ReduceCmd = ReduceCmd.reset_reduce
+
+    def check(self) -> None:
+        rules.operator(self, "op0", ARITHMETIC, UNARY)
+        rules.operator_among(self, "op1", "add", "subtract", "multiply", "maximum", "minimum")
+        rules.dtype(self, (FLOATS | INTEGERS) - WIDE_INTEGERS, "src", "dst")
+        rules.dtype(self, ["float32"], "imm0")
+        check_accumulator(self, "imm1")
+        rules.same_size(self, "src", "dst")
+        rules.per_partition(self, "src", "imm0", "imm1")
+
+
+class bn_stats(Instruction):
+    """Six statistics of each row of up to 512 elements, for `bn_aggr`.
+
+    They are the count, the mean and count * variance of the even elements, and of the odd ones.
+    """
+
+    dst: Out
+    data: In
+
+    def check(self) -> None:
+        advice = "take the statistics of each piece, and pass them all to one `nisa.bn_aggr`"
+        rules.at_most(self, "data", self.data.free, _STATISTICS_COLUMNS, "columns", advice)
+        rules.shape(self, "dst", self.data.partitions, 6, "six statistics for each partition")
+
+
+class bn_aggr(Instruction):
+    """The mean and the variance of each partition, from any number of `bn_stats` results."""
+
+    dst: Out
+    data: In
+
+    def check(self) -> None:
+        triples = self.data.free % 3 == 0
+        rules.require(self, triples, codes.SHAPE_MISMATCH, "data", "have a multiple of 3 columns")
+        rules.shape(self, "dst", self.data.partitions, 2, "a mean and a variance")

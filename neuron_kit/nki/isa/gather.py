@@ -1,0 +1,90 @@
+"""Instructions that move elements to other places on the chip."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost
+from neuron_kit.nki.enums import Engine
+from neuron_kit.nki.hardware import (
+    GPSIMD_PARTITIONS,
+    QUADRANT,
+)
+from neuron_kit.nki.instruction import In, Instruction, Out
+
+#: In a `shuffle_mask`, a partition that keeps its value.
+UNCHANGED = 255
+_INDICES_PER_CORE = 4096
+
+
+class local_gather(Instruction):
+    """Gather columns of `src_buffer`, with one list of uint16 indices for every 16 partitions.
+
+    Each list is read down those partitions of `index`, and then across. An index takes
+    `num_elem_per_idx` neighbouring elements. All tiles are in SBUF, and nothing is cast.
+    """
+
+    engines = (Engine.gpsimd,)
+
+    dst: Out
+    src_buffer: In
+    index: In
+    num_elem_per_idx: int = 1
+    num_valid_indices: int | None = None
+
+    def check(self) -> None:
+        rules.dtype(self, ["uint16"], "index")
+        rules.same_dtype(self, "dst", "src_buffer")
+        rules.partitions_in_groups(self, "src_buffer", GPSIMD_PARTITIONS)
+        rules.same_partitions(self, "src_buffer", "index", "dst")
+        rules.one_of(self, "num_elem_per_idx", 1, 2, 4, 8, 16, 32)
+        held = self.index.free * GPSIMD_PARTITIONS
+        used = held if self.num_valid_indices is None else self.num_valid_indices
+        wanted = f"be at most the {held} indices that `index` holds for each core"
+        rules.require(self, used <= held, codes.BAD_OPTION, "num_valid_indices", wanted)
+        advice = "gather in several calls, or use `nisa.nc_n_gather`"
+        rules.at_most(self, "index", used, _INDICES_PER_CORE, "indices for each core", advice)
+
+    def cost(self) -> Cost:
+        return Cost(self.dst.free)
+
+
+class nc_n_gather(Instruction):
+    """`dst[p, i] = data[p, indices[p, i]]`, in SBUF, with uint32 indices and no cast."""
+
+    engines = (Engine.gpsimd,)
+
+    dst: Out
+    data: In
+    indices: In
+
+    def check(self) -> None:
+        rules.dtype(self, ["uint32"], "indices")
+        rules.same_dtype(self, "dst", "data")
+        rules.same_partitions(self, "data", "indices")
+        rules.same_size(self, "indices", "dst")
+
+    def cost(self) -> Cost:
+        return Cost(self.dst.free)
+
+
+class nc_stream_shuffle(Instruction):
+    """In each quadrant, partition `i` of `dst` gets partition `shuffle_mask[i]` of `src`.
+
+    The mask has 32 entries, and 255 leaves a partition as it is. Nothing is cast.
+    """
+
+    dst: Out
+    src: In
+    shuffle_mask: Any
+
+    def check(self) -> None:
+        mask = self.shuffle_mask
+        valid = isinstance(mask, tuple) and len(mask) == QUADRANT
+        valid = valid and all(entry in range(QUADRANT) or entry == UNCHANGED for entry in mask)
+        wanted = f"list {QUADRANT} partitions, each below {QUADRANT} or {UNCHANGED} for none"
+        rules.require(self, valid, codes.BAD_OPTION, "shuffle_mask", wanted)
+        rules.same_dtype(self, "dst", "src")
+        rules.shape(self, "dst", self.dst.partitions, self.src.free, "the columns of `src`")

@@ -1,0 +1,110 @@
+"""Microscaling formats: 8 partitions by 4 packed values share one scale."""
+
+from __future__ import annotations
+
+from neuron_kit import codes
+from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost
+from neuron_kit.nki.dtypes import PACKED
+from neuron_kit.nki.enums import PSUM, Engine
+from neuron_kit.nki.hardware import (
+    PARTITIONS,
+    PSUM_BYTES,
+    QUADRANT,
+    STATIONARY_COLUMNS,
+)
+from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa.matmul import check_contraction, check_tiling, systolic, tiled
+
+GROUP_PARTITIONS = 8
+PACKING = 4
+_SCALES = ("float8_e8m0fnu", "uint8")
+
+
+def check_scales(call: Instruction, name: str, data: str) -> None:
+    rules.dtype(call, _SCALES, name)
+    scales, values = call.operands[name], call.operands[data]
+    rows = values.partitions // GROUP_PARTITIONS
+    fits = scales.free == values.free and scales.partitions >= rows
+    wanted = f"have the {values.free} columns of `{data}`, in at least {rows} partitions"
+    rules.require(call, fits, codes.SHAPE_MISMATCH, name, wanted)
+
+
+class quantize_mx(Instruction):
+    """Quantize float16 or bfloat16 to packed MXFP8 and its scales, in SBUF. From trn3 on.
+
+    `src` is [P, 4 * F] with P a multiple of 32, and `dst` is [P, F]. The scales of a quadrant
+    take four partitions of that quadrant in `dst_scale`.
+    """
+
+    generation = 4
+    unaligned = ("dst_scale",)
+
+    dst: Out
+    src: In
+    dst_scale: Out
+
+    def check(self) -> None:
+        rules.sbuf(self, "src", "dst", "dst_scale")
+        rules.dtype(self, ("float16", "bfloat16"), "src")
+        rules.dtype(self, ("float8_e5m2_x4", "float8_e4m3fn_x4"), "dst")
+        rules.partitions_in_groups(self, "src", QUADRANT)
+        columns, spare = divmod(self.src.free, PACKING)
+        rules.require(self, not spare, codes.SHAPE_MISMATCH, "src", "have a multiple of 4 columns")
+        rules.shape(self, "dst", self.src.partitions, columns, "four values of `src` in each")
+        check_scales(self, "dst_scale", "dst")
+
+    def cost(self) -> Cost:
+        return Cost(self.dst.free)
+
+
+class nc_matmul_mx(Instruction):
+    """`dst = stationary.T @ moving` on packed MXFP8 or MXFP4 with their scales. From trn3 on.
+
+    It contracts over the partitions, a multiple of 32, and the four values of each element.
+    `stationary` has an even number of columns up to 128. `dst` is float32 or bfloat16, in PSUM.
+    """
+
+    generation = 4
+    engines = (Engine.tensor,)
+    unaligned = ("stationary_scale", "moving_scale")
+
+    dst: Out
+    stationary: In
+    moving: In
+    stationary_scale: In
+    moving_scale: In
+    tile_position: tuple[int, ...] | None = None
+    tile_size: tuple[int, ...] | None = None
+    accumulate: bool | None = None
+
+    def check(self) -> None:
+        rules.sbuf(self, "stationary", "moving", "stationary_scale", "moving_scale")
+        rules.memory(self, PSUM, "dst")
+        rules.dtype(self, PACKED, "stationary", "moving")
+        rules.dtype(self, ("float32", "bfloat16"), "dst")
+        check_contraction(self)
+        rules.partitions_in_groups(self, "stationary", QUADRANT)
+        m, n = self.stationary.free, self.moving.free
+        wanted = "have an even number of columns"
+        rules.require(self, m % 2 == 0, codes.SHAPE_MISMATCH, "stationary", wanted)
+        limits = {"stationary": STATIONARY_COLUMNS, "moving": PSUM_BYTES // self.dst.itemsize}
+        for name, limit in limits.items():
+            layout, scales = self.operands[name], f"{name}_scale"
+            rules.at_most(self, name, layout.free, limit, "columns", "loop over narrower tiles")
+            check_scales(self, scales, name)
+            alike = (layout.indirect == "columns") == (self.operands[scales].indirect == "columns")
+            wanted = f"be an `.indirect()` view exactly when `{name}` is"
+            rules.require(self, alike, codes.BAD_VIEW, scales, wanted)
+        rules.shape(self, "dst", m, n, "the columns of `stationary` by those of `moving`")
+        check_tiling(self, m)
+        if self.tile_size and self.tile_position:
+            whole = self.tile_size[1] == PARTITIONS
+            rules.require(self, whole, codes.BAD_OPTION, "tile_size", "span all 128 columns")
+
+    def fallback(self, feature: str) -> str:
+        return "dequantize to bfloat16 or FP8, and use `nisa.nc_matmul`"
+
+    def cost(self) -> Cost:
+        shape = (self.stationary.partitions * PACKING, self.stationary.free, self.moving.free)
+        return tiled(self, systolic(self, shape, self.stationary.dtype, False, PACKING))

@@ -1,0 +1,159 @@
+"""Instructions that choose between values, and the index patterns that they choose by."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost
+from neuron_kit.nki.dtypes import FLOATS, INTEGERS, WIDE_INTEGERS
+from neuron_kit.nki.enums import Engine, ReduceCmd
+from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa.elementwise import two_inputs
+from neuron_kit.nki.operators import OPERATORS, Operator
+
+FLOAT32_MIN = -3.4028235e38
+_ORDERINGS = ("equal", "less", "less_equal", "greater", "greater_equal")
+_PATTERN_LEVELS = 4
+
+
+def check_pattern(call: iota | affine_select) -> None:
+    pattern = call.pattern
+    pairs = isinstance(pattern, tuple) and all(
+        isinstance(level, tuple) and len(level) == 2 and isinstance(level[1], int)
+        for level in pattern
+    )
+    wanted = f"be a list of 1 to {_PATTERN_LEVELS} `[step, count]` pairs"
+    valid = pairs and 1 <= len(pattern) <= _PATTERN_LEVELS
+    rules.require(call, valid, codes.BAD_OPTION, "pattern", wanted)
+    count = prod(count for _, count in pattern)
+    rules.shape(call, "dst", call.dst.partitions, count, "the product of the counts in `pattern`")
+
+
+class iota(Instruction):
+    """Fill an SBUF tile with `offset + partition * channel_multiplier + sum(step * index)`.
+
+    `pattern` is up to four `[step, count]` pairs, outermost first, that cover one partition.
+    """
+
+    engines = (Engine.gpsimd,)
+
+    dst: Out
+    pattern: Any
+    offset: Any = 0
+    channel_multiplier: int = 0
+
+    def check(self) -> None:
+        check_pattern(self)
+
+
+class affine_select(Instruction):
+    """Keep `on_true_tile` where `cmp_op(iota, 0)` holds, and write `on_false_value` elsewhere.
+
+    The index is what `iota` makes of the same arguments. Both tiles are in SBUF.
+    """
+
+    engines = (Engine.gpsimd,)
+
+    dst: Out
+    pattern: Any
+    channel_multiplier: int
+    on_true_tile: In
+    on_false_value: float
+    cmp_op: Operator = OPERATORS["equal"]
+    offset: Any = 0
+
+    def check(self) -> None:
+        rules.operator_among(self, "cmp_op", *_ORDERINGS, "not_equal")
+        rules.same_size(self, "on_true_tile", "dst")
+        check_pattern(self)
+
+
+class tensor_copy_predicated(Instruction):
+    """Copy `src` to `dst` where the unsigned `predicate` is not 0, and leave the rest of `dst`.
+
+    `src` is a constant or a tile of the dtype of `dst`. At most one input is in PSUM.
+    """
+
+    direct = ("src",)
+
+    dst: Out
+    src: In | float
+    predicate: In
+    reverse_pred: bool = False
+
+    def check(self) -> None:
+        rules.not_both_psum(self, "src", "predicate")
+        rules.dtype(self, ("uint8", "uint16", "uint32", "bool"), "predicate")
+        rules.same_dtype(self, "src", "dst")
+        rules.same_size(self, "dst", "src", "predicate")
+
+    def cost(self) -> Cost:
+        return two_inputs(self, "src", "predicate")
+
+
+class select_reduce(Instruction):
+    """`dst = on_true if predicate else on_false`, with an optional maximum of each row.
+
+    `predicate` holds 8- or 16-bit integers. `on_false` is a constant or one value a partition.
+    """
+
+    dst: Out
+    predicate: In
+    on_true: In
+    on_false: In | float
+    reduce_res: Out | None = None
+    reduce_cmd: ReduceCmd = ReduceCmd.idle
+    reduce_op: Operator | None = OPERATORS["maximum"]
+    reverse_pred: bool = False
+
+    def check(self) -> None:
+        rules.not_both_psum(self, "on_true", "predicate")
+        rules.dtype(self, INTEGERS - WIDE_INTEGERS, "predicate")
+        rules.dtype(self, (FLOATS | INTEGERS) - WIDE_INTEGERS - {"tfloat32"}, "on_true")
+        rules.dtype(self, FLOATS, "reduce_res")
+        rules.same_size(self, "on_true", "dst", "predicate")
+        rules.per_partition(self, "on_true", "on_false", "reduce_res")
+        rules.operator_among(self, "reduce_op", "maximum")
+
+    def cost(self) -> Cost:
+        return two_inputs(self, "on_true", "predicate")
+
+
+class range_select(Instruction):
+    """Keep the columns whose index, from `range_start`, passes two comparisons. From trn2 on.
+
+    The bounds are float32, one for each partition. Other columns get the lowest float32, and
+    `reduce_res` gets the maximum of each row.
+    """
+
+    generation = 3
+
+    dst: Out
+    on_true_tile: In
+    comp_op0: Operator
+    comp_op1: Operator
+    bound0: In
+    bound1: In
+    reduce_cmd: ReduceCmd = ReduceCmd.reset_reduce
+    reduce_res: Out | None = None
+    reduce_op: Operator | None = OPERATORS["maximum"]
+    range_start: int = 0
+    on_false_value: float = FLOAT32_MIN
+
+    def check(self) -> None:
+        rules.operator_among(self, "comp_op0", *_ORDERINGS)
+        rules.operator_among(self, "comp_op1", *_ORDERINGS)
+        rules.operator_among(self, "reduce_op", "maximum")
+        rules.dtype(self, FLOATS, "on_true_tile")
+        rules.dtype(self, ["float32"], "bound0", "bound1")
+        rules.same_size(self, "on_true_tile", "dst")
+        rules.per_partition(self, "on_true_tile", "bound0", "bound1", "reduce_res")
+        # People write the constant to varying numbers of digits.
+        lowest = self.on_false_value <= FLOAT32_MIN * 0.999
+        rules.require(self, lowest, codes.BAD_OPTION, "on_false_value", f"be {FLOAT32_MIN}")
+
+    def fallback(self, feature: str) -> str:
+        return "use `nisa.affine_select`, or compare an `iota` and use `nisa.select_reduce`"
