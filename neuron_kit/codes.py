@@ -41,6 +41,12 @@ UNWRITTEN_READ = "NKI401"
 STALE_ACCUMULATOR = "NKI402"
 UNWRITTEN_OUTPUT = "NKI403"
 
+# Capacity and placement
+OUT_OF_MEMORY = "NKI501"
+SPILL = "NKI502"
+BAD_ADDRESS = "NKI503"
+CLOBBERED_TILE = "NKI504"
+
 
 def readable_names() -> dict[str, str]:
     """`NKI201` -> `too-many-partitions`"""

@@ -9,6 +9,7 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.arguments import NkiName, TensorSpec
+from neuron_kit.check.capacity import check_capacity
 from neuron_kit.check.dataflow import check_dataflow
 from neuron_kit.check.outputs import check_result
 from neuron_kit.diagnostic import Diagnostic
@@ -43,6 +44,7 @@ def check_call(kernel: Callable[..., Any], arguments: dict[str, Any], target: Ta
         for core in range(target.lnc):
             _trace_core(function, arguments, Tracer(target, core), result)
         result.diagnostics += check_dataflow(result.traces)
+        result.diagnostics += check_capacity(result.traces)
     except Fault as fault:
         unplaced = Diagnostic(codes.BAD_EXAMPLE_INPUTS, "error", fault.message, help=fault.help)
         result.diagnostics.append(unplaced)

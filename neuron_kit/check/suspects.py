@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import accumulate
 
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.enums import PSUM, SBUF
 from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.liveness import Lifetimes, holders
 from neuron_kit.nki.source import diagnose
-from neuron_kit.nki.trace import Allocation, Site, Trace
+from neuron_kit.nki.trace import Site, Trace
 
 #: The code of the note that carries the answer out of the child. Users never see it.
 SUSPECT = "suspect"
@@ -35,36 +35,18 @@ class Suspects:
 
 def _fullest(trace: Trace, memory: str, _: str) -> Iterator[tuple[int, Diagnostic]]:
     """The line that holds the most of a memory when the most of it is in use."""
-    spans: dict[Allocation, tuple[int, int]] = {}
     buffer = SBUF if memory == "sbuf" else PSUM
-    for step, (form, _site, values) in enumerate(trace.steps):
-        for position in (*form.reads, *form.writes):
-            tile = values[position].allocation
-            if tile.layout.buffer is buffer:
-                spans[tile] = (spans.get(tile, (step,))[0], step)
-    changes = [0] * (len(trace.steps) + 1)
-    for tile, (first, last) in spans.items():
-        changes[first] += _bytes(tile)
-        changes[last + 1] -= _bytes(tile)
-    in_use = list(accumulate(changes))
-    peak = max(in_use)
-    moment = in_use.index(peak)
-    held: dict[Site, int] = {}
-    for tile, (first, last) in spans.items():
-        if tile.site and first <= moment <= last:
-            held[tile.site] = held.get(tile.site, 0) + _bytes(tile)
-    if held:
-        largest, *others = sorted(held, key=lambda site: -held[site])[: 1 + MOST_OTHERS]
+    lifetimes = Lifetimes(trace).span_device_loops()
+    tiles = [tile for tile in lifetimes.first if tile.layout.buffer is buffer]
+    peak, step = lifetimes.fullest(tiles)
+    if held := holders(lifetimes.live_at(step, tiles)):
+        largest, *others = held[: 1 + MOST_OTHERS]
         reason = (
-            f"its tiles hold {held[largest]:,} of the {peak:,} bytes in each partition of "
+            f"its tiles hold {largest.size:,} of the {peak:,} bytes in each partition of "
             f"{buffer.label} that are in use at once"
         )
-        notes = [Note(f"{held[at]:,} more are held here", at.file, at.line) for at in others]
-        yield peak, _suspect(reason, largest, notes)
-
-
-def _bytes(tile: Allocation) -> int:
-    return tile.layout.free * tile.layout.itemsize
+        notes = [Note(f"{size:,} more are held here", at.file, at.line) for at, _, size in others]
+        yield peak, _suspect(reason, largest.site, notes)
 
 
 def _issuers(trace: Trace, kind: str, value: str) -> Iterator[tuple[int, Diagnostic]]:

@@ -11,9 +11,10 @@ from neuron_kit.estimate.resources import Lane, Pool, Rotation, Tile, extent
 from neuron_kit.estimate.timing import Timing, timing_of, transfer_time
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import PSUM, SBUF, Engine
-from neuron_kit.nki.hardware import CORES, PARTITIONS, PSUM_BANK_BYTES, PSUM_BYTES
+from neuron_kit.nki.hardware import CORES, PARTITIONS, PSUM_BYTES
 from neuron_kit.nki.instruction import Instruction
 from neuron_kit.nki.isa.dma import dma_copy
+from neuron_kit.nki.liveness import Lifetimes, room
 from neuron_kit.nki.trace import Allocation, Loop, Site, Trace
 
 #: The start of a step that never runs: the compiler drops it, or its loop has no trips.
@@ -64,7 +65,12 @@ class CoreSchedule:
         self._plans: dict[Instruction, tuple[Any, ...]] = {}
         self._tiles: dict[Allocation, Tile] = {}
         self._loads: dict[tuple[Any, ...], tuple[int, float]] = {}
-        self._last_steps, self._written, self._ordered = _lifetimes(trace)
+        lifetimes = Lifetimes(trace)
+        self._last_steps, self._written = lifetimes.last, lifetimes.written
+        #: The allocations that order instructions.
+        self._ordered = {
+            each for each in self._written if each in lifetimes.read or each.layout.on_chip
+        }
         self._run_all()
 
     def runs(self) -> list[int]:
@@ -212,8 +218,7 @@ class CoreSchedule:
         pool = self.sbuf if layout.buffer is SBUF else self.psum if layout.buffer is PSUM else None
         size, ready = width, floor
         if pool:
-            if pool is self.psum:
-                size = -(-width // PSUM_BANK_BYTES) * PSUM_BANK_BYTES
+            size = room(layout)
             ready, spilled = pool.take(size, at_once)
             ready = max(ready, self._rotations[allocation.site].take(self.constants.buffers))
             if spilled and pool is self.sbuf:
@@ -239,20 +244,3 @@ class CoreSchedule:
         ready = max(ready, self.starts[index - 1])
         start = self._lanes[Engine.dma].book(ready, duration)
         self.spills.append(Spill(index, start, duration, cost.nbytes, is_reload))
-
-
-def _lifetimes(trace: Trace) -> tuple[dict[Allocation, int], set[Allocation], set[Allocation]]:
-    """Each allocation's last step, those that are written, and those that order instructions."""
-    last_read: dict[Allocation, int] = {}
-    last: dict[Allocation, int] = {}
-    for index, (form, _, values) in enumerate(trace.steps):
-        for position in form.reads:
-            last_read[values[position].allocation] = index
-        for position in form.writes:
-            last[values[position].allocation] = index
-    written = set(last)
-    ordered = {each for each in written if each in last_read or each.layout.on_chip}
-    for allocation, index in last_read.items():
-        if index > last.get(allocation, index):
-            last[allocation] = index
-    return last, written, ordered
