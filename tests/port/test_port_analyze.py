@@ -1,10 +1,14 @@
 import json
 import os
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from click.testing import CliRunner
 
+from neuron_kit.cli.port_analyze import command
 from neuron_kit.errors import KitError
 from neuron_kit.port.model import open_model
 from neuron_kit.port.sizing import Fit, size_model
@@ -31,11 +35,12 @@ def save(folder, text):
     return folder
 
 
-def test_a_configuration_alone_gives_sizes_and_an_instance(kit, tmp_path):
+def test_a_configuration_alone_gives_sizes_and_an_instance(tmp_path):
     folder = tmp_path / "my modèle"
     folder.mkdir()
-    result = kit("port", "analyze", save(folder, json.dumps(LLAMA_70B)), "--format", "json")
-    assert result.returncode == 0, result.stderr
+    arguments = [str(save(folder, json.dumps(LLAMA_70B))), "--format", "json"]
+    result = CliRunner().invoke(command, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
     report = json.loads(result.stdout)
     assert report["built_into_nxdi"]
     assert report["traits"]["unsupported"] == []
@@ -59,7 +64,7 @@ def test_the_text_names_each_gap_and_guesses_no_instance():
     text = render_analysis("m", traits, size_model(traits, 2**30, "bfloat16", 1, 128))
     assert "Cannot be generated\n  layer: Recurrent.\n    mamba.py:7" in text
     assert "2.00 GiB" in text
-    assert "smallest fit" not in text
+    assert "Smallest fit" not in text
 
 
 @pytest.mark.parametrize(
@@ -95,21 +100,39 @@ def test_remote_code_does_not_run_unless_asked(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(
-    ("code", "message"), [("GatedRepo", "is gated. Accept"), ("RepoNotFound", "was not found")]
-)
-def test_the_hubs_refusals_are_explained(kit, tmp_path, code, message):
+#: The Hub's address is read on import, so this needs a process: one serves every refusal.
+ANALYZE_EACH = """
+import sys
+from neuron_kit.cli.main import main
+for model in sys.argv[1:]:
+    sys.argv[1:] = ["port", "analyze", model]
+    try:
+        main()
+    except SystemExit as stop:
+        print(stop.code)
+"""
+
+
+def test_the_hubs_refusals_are_explained(tmp_path):
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.send_response(401)
-            self.send_header("X-Error-Code", code)
+            self.send_header("X-Error-Code", self.path.split("/")[2])
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Hub) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
-        result = kit("port", "analyze", "some/model", env=env | {"no_proxy": "127.0.0.1"})
+        result = subprocess.run(
+            [sys.executable, "-c", ANALYZE_EACH, "some/GatedRepo", "some/RepoNotFound"],
+            env=env | {"no_proxy": "127.0.0.1"},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
         hub.shutdown()
-    assert result.returncode == 2
-    assert message in result.stderr
+    assert result.stdout.split() == ["2", "2"]
+    _, gated, missing = result.stderr.split("error: ")
+    assert "is gated. Accept" in gated and "was not found" in missing

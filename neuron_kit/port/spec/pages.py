@@ -6,9 +6,9 @@ import json
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from neuron_kit.port import description
 from neuron_kit.port.device.requirements import RELEASE
 from neuron_kit.port.sizing import BUILT_INTO_NXDI, Sizing
-from neuron_kit.port.spec import description
 from neuron_kit.port.spec.markdown import code, command, prose
 from neuron_kit.port.spec.plan import Task, waves
 from neuron_kit.port.spec.store import FILES

@@ -1,4 +1,4 @@
-"""Traits as the rows of a design document's tables."""
+"""Traits in words, as table rows for the terminal and for a design document."""
 
 from __future__ import annotations
 
@@ -42,7 +42,9 @@ def trait_rows(traits: Traits) -> Iterator[tuple[str, str]]:
         f"vocabulary {traits.vocab_size}",
     )
     yield "Heads", f"{traits.num_heads} query, {traits.num_kv_heads} KV, of size {traits.head_dim}"
-    yield from ((f"Norm `{role}`", _norm(norm)) for role, norm in traits.norms.items())
+    for norm in dict.fromkeys(traits.norms.values()):
+        roles = (role for role, other in traits.norms.items() if other == norm)
+        yield "Norm", f"{_norm(norm)}: {', '.join(roles)}"
     yield "Residual", f"attention and MLP in {'parallel' if traits.parallel else 'sequence'}"
     yield from ((f"RoPE {n}", _rope(rope, traits.head_dim)) for n, rope in enumerate(traits.ropes))
     yield "MLP", f"{'gated' if traits.gated else 'plain'}, {traits.activation}"
