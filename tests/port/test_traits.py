@@ -180,3 +180,14 @@ def test_a_multimodal_model_reports_its_text_decoder_and_the_gap():
     traits = traits_of(transformers.Gemma3Config(text_config=text))
     assert [gap.trait for gap in traits.unsupported] == ["multimodal"]
     assert replace(traits, model_type="gemma3_text", unsupported=()) == traits_of(text)
+
+
+@pytest.mark.parametrize(
+    ("family", "heads"),
+    [("llama", 13), ("qwen3", 13), ("qwen3", 26), ("gemma3_text", 13), ("gpt2", 13), ("bloom", 13)],
+)
+def test_as_many_heads_as_probed_tokens_are_told_apart(family, heads):
+    sizes = {"hidden_size": 16 * heads, "num_attention_heads": heads, "num_key_value_heads": 13}
+    traits = traits_of(transformers.AutoConfig.for_model(family, num_hidden_layers=2, **sizes))
+    assert (traits.unsupported, traits.num_heads, traits.num_kv_heads) == ((), heads, 13)
+    assert not traits.qk_norm_after_rope

@@ -123,13 +123,20 @@ def _qk_norm(
     dim = seen[0].shape[-1]
     for role, event in zip(("q_norm", "k_norm"), norms, strict=True):
         found.norm(role, event)
-    inputs = [by_head(event.input, dim) for event in norms]
+    inputs, outputs = [], []
+    for event, before, behind in zip(norms, projected, seen, strict=True):
+        # With as many heads as positions, only the values tell which axis comes first.
+        given, normed = (x.reshape(LENGTH, -1, dim) for x in (event.input, event.output))
+        if not (same(given, before) or same(normed, behind)):
+            given, normed = by_head(event.input, dim), by_head(event.output, dim)
+        inputs.append(given)
+        outputs.append(normed)
     after = not same(inputs[0], projected[0])
     span = "head" if norms[0].input.shape[-1] == dim else "projection"
     found.note(module, qk_norm=span, qk_norm_after_rope=after)
     if after:
         return projected, inputs
-    return [by_head(event.output, dim) for event in norms], list(seen)
+    return outputs, list(seen)
 
 
 def _rope(found: Findings, module: Any, plain: Tensor, turned: Tensor) -> Rope | None:

@@ -48,8 +48,12 @@ def ratio(a: Tensor, b: Tensor) -> float:
 
 
 def by_head(x: Tensor, head_dim: int) -> Tensor:
-    """[position, head, dimension], from whichever order a family keeps."""
-    return x.movedim(list(x.shape).index(LENGTH), 0).reshape(LENGTH, -1, head_dim)
+    """[position, head, dimension], from whichever order a family keeps.
+
+    Where there are as many heads as positions, heads are taken to come first, as in a product.
+    """
+    axis = max(axis for axis, size in enumerate(x.shape[:-1]) if size == LENGTH)
+    return x.movedim(axis, 0).reshape(LENGTH, -1, head_dim)
 
 
 class Findings:

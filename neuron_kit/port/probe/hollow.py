@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from transformers.pytorch_utils import Conv1D
 
-#: Tokens in a probe: more than any shortened window, and unlike any count of heads, so that the
-#: axis of positions can be told by its length.
+#: Tokens in a probe: more than any shortened window, and prime, so that the axis of positions
+#: can be told by its length.
 LENGTH = 13
 _OPERATIONS = {
     **dict.fromkeys(("matmul", "__matmul__", "bmm", "baddbmm"), "product"),
