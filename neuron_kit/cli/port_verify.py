@@ -160,9 +160,10 @@ def _figures(run: Run) -> str:
     if run.prefill_error is None or run.decode_error is None:
         return ""
     greedy = "" if run.greedy_match is None else f", greedy match {run.greedy_match:.0%}"
+    window = ", with the model's own window" if run.long_window else ""
     return (
         f"prefill {run.prefill_error:.1e}, decode {run.decode_error:.1e} "
-        f"(limit {run.tolerance:.1e}){greedy}"
+        f"(limit {run.tolerance:.1e}){greedy}{window}"
     )
 
 
@@ -170,7 +171,7 @@ def _summary(verdict: Verdict) -> str:
     if verdict.reason:
         return verdict.reason
     if verdict.status == "passed":
-        degrees = " and ".join(f"tp={run.tp}" for run in verdict.runs)
+        degrees = " and ".join(f"tp={run.tp}" for run in verdict.runs if not run.long_window)
         error = verdict.max_logit_error
         return f"logit error {error:.1e} at {degrees}, and every weight is accounted for"
     first = next(run for run in verdict.runs if run.status == verdict.status)

@@ -103,6 +103,34 @@ def tiny_config(config: Any) -> Any:
     return tiny
 
 
+def with_own_windows(small: Any, config: Any, length: int) -> Any:
+    """With the real windows that are longer than `length` tokens, or None if there are none."""
+    windows = {name: setting(config, (name,)) or 0 for name in WINDOWS}
+    longer = {name: size for name, size in windows.items() if size > length}
+    if not longer:
+        return None
+    changed = copy.deepcopy(small)
+    changed.update(longer)
+    return changed
+
+
+def as_uneven(small: Any, config: Any, tp: int) -> Any:
+    """Keeps the sizes that `tp` does not divide, since those are the ones that get padded."""
+    changed = copy.deepcopy(small)
+    stored = vars(changed)
+    if vocabulary := setting(config, ("vocab_size",)):
+        changed.vocab_size += (vocabulary - changed.vocab_size) % tp
+    heads, few = setting(config, HEADS), setting(small, HEADS)
+    kv_heads = setting(config, KV_HEADS) or heads
+    if heads and few and kv_heads and (heads % tp or kv_heads % tp or tp > 2):
+        for name, value in stored.items():
+            if type(value) is int and name in WIDTHS:
+                stored[name] = value // few * heads
+            elif type(value) is int and name in (*HEADS, *KV_HEADS):
+                stored[name] = heads if name in HEADS else kv_heads
+    return changed
+
+
 def _depth_with_every_kind(settings: dict[str, Any], depth: int) -> int:
     patterns = [v for v in settings.values() if isinstance(v, list) and len(v) == depth]
     kinds = [repr([pattern[layer] for pattern in patterns]) for layer in range(depth)]
@@ -140,20 +168,39 @@ def hollow_model(config: Any) -> Any:
     return model
 
 
-def tiny_model(config: Any, seed: int = 0) -> Any:
-    """Norms and biases are random too: at their usual 1 and 0, leaving one out goes unseen."""
+def tiny_model(config: Any, seed: int = 0, tp: int = 1) -> Any:
+    """With the sizes that `tp` ranks would have to pad left uneven."""
     try:
         tiny = tiny_config(config)
         with torch.random.fork_rng(devices=[]):
             size = hollow_model(tiny).num_parameters()
-            if size > MOST_PARAMETERS:
-                raise ValueError(f"{size:,} parameters remain after shrinking the known sizes")
-            torch.manual_seed(seed)
-            model = build(tiny)
-            randomise(model)
+        if size > MOST_PARAMETERS:
+            raise ValueError(f"{size:,} parameters remain after shrinking the known sizes")
+        return random_model(as_uneven(tiny, config, tp), seed)
     except Exception as error:
         raise KitError(f"Cannot make a tiny {config.model_type} model: {error}") from error
+
+
+def random_model(config: Any, seed: int) -> Any:
+    """Norms and biases are random too: at their usual 1 and 0, leaving one out goes unseen."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = build(config)
+        randomise(model)
+    # Saving refuses some generation settings that published models have.
+    model.generation_config = type(model.generation_config)()
     return model
+
+
+def random_tokens(model: Any, length: int, prompt_length: int, seed: int) -> torch.Tensor:
+    """The prompt holds the vocabulary's last token, which is the first that sharding loses."""
+    size = model.get_input_embeddings().num_embeddings
+    tokens = torch.randint(size, (length,), generator=torch.Generator().manual_seed(seed))
+    tokens[prompt_length // 2] = size - 1
+    # Some models derive masks or positions from the padding token.
+    if (padding := setting(model.config, ("pad_token_id",))) is not None:
+        tokens[tokens == padding] = size // 2
+    return tokens
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ import torch
 
 from neuron_kit.errors import KitError
 from neuron_kit.port import tiny
-from neuron_kit.port.equivalence import trials
 from neuron_kit.port.model import Model, open_model
 
 #: Each is longer than any window of a tiny model.
@@ -33,6 +32,8 @@ class Trial:
     #: Whether the tokens after the prompt are the reference's own choices, and their text.
     greedy: bool = False
     continuation: str | None = None
+    #: The tiny model again, with the real windows, where those are longer than the sequence.
+    long_window: Trial | None = None
 
 
 def pinned_model(source: str, revision: str | None, trust_remote_code: bool = False) -> Model:
@@ -52,17 +53,20 @@ def pinned_model(source: str, revision: str | None, trust_remote_code: bool = Fa
 def tiny_trial(
     model: Model, folder: Path, degrees: Sequence[int], new_tokens: int = NEW_TOKENS, seed: int = 0
 ) -> Trial:
-    reference = tiny.tiny_model(model.config, seed)
-    # Heads or a vocabulary that the ranks cannot share evenly are padded, and ports get that wrong.
-    uneven = next(trials.plan(model.config, [math.lcm(*degrees)], ["float32"], real=False)).config
-    if uneven != tiny.tiny_config(model.config):
-        reference = trials.random_model(uneven, seed)
-    # Generation settings play no part, and saving refuses some that published models have.
-    reference.generation_config = type(reference.generation_config)()
-    reference.save_pretrained(folder)
-    tokens = _random_tokens(reference, PROMPT_LENGTH + new_tokens, seed)
-    logits = _logits(reference, tokens)[PROMPT_LENGTH - 1 :]
-    return Trial(folder, tokens, PROMPT_LENGTH, logits, _is_remote(model))
+    length = PROMPT_LENGTH + new_tokens
+
+    def saved(reference: Any, checkpoint: Path) -> Trial:
+        reference.save_pretrained(checkpoint)
+        tokens = tiny.random_tokens(reference, length, PROMPT_LENGTH, seed)
+        logits = _logits(reference, tokens)[PROMPT_LENGTH - 1 :]
+        return Trial(checkpoint, tokens, PROMPT_LENGTH, logits, _is_remote(model))
+
+    reference = tiny.tiny_model(model.config, seed, math.lcm(*degrees))
+    trial = saved(reference, folder)
+    if long := tiny.with_own_windows(reference.config, model.config, length):
+        second = saved(tiny.random_model(long, seed), folder / "long-window")
+        return replace(trial, long_window=second)
+    return trial
 
 
 def real_trial(
@@ -88,7 +92,7 @@ def real_trial(
     if tokenizer:
         tokens = torch.tensor(tokenizer(PROMPT if prompt is None else prompt)["input_ids"])
     elif prompt is None:
-        tokens = _random_tokens(reference, PROMPT_LENGTH, 0)
+        tokens = tiny.random_tokens(reference, PROMPT_LENGTH, PROMPT_LENGTH, 0)
     else:
         raise KitError(f"--prompt needs a tokenizer, and {model.source} has none.")
     length = len(tokens)
@@ -140,14 +144,6 @@ def _tokenizer(folder: Path, remote: bool) -> Any:
         return auto.from_pretrained(folder, trust_remote_code=remote)
     except Exception as error:
         raise KitError(f"Cannot load the tokenizer in {folder}: {error}") from error
-
-
-def _random_tokens(reference: Any, length: int, seed: int) -> torch.Tensor:
-    vocabulary = reference.get_input_embeddings().num_embeddings
-    tokens = torch.randint(vocabulary, (length,), generator=torch.Generator().manual_seed(seed))
-    # Some models derive masks or positions from the padding token.
-    padding = getattr(reference.config, "pad_token_id", None)
-    return tokens if padding is None else tokens.where(tokens != padding, (tokens + 1) % vocabulary)
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from neuron_kit.port.cpu import Entry, PortError, Runner
@@ -29,6 +29,8 @@ class Run:
     greedy_match: float | None = None
     missing_weights: list[str] = field(default_factory=list)
     unused_weights: list[str] = field(default_factory=list)
+    #: Whether the tiny model had the real attention window, which is longer than the sequence.
+    long_window: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,12 @@ class Verdict:
 def verify(
     runner: Runner, port: Port | Entry, trial: Trial, degrees: Sequence[int] = DEGREES
 ) -> Verdict:
-    return Verdict([_run(runner, port, trial, tp) for tp in degrees])
+    runs = [_run(runner, port, trial, tp) for tp in degrees]
+    if trial.long_window and runs[0].status == "passed":
+        run = _run(runner, port, trial.long_window, degrees[0])
+        problems = [f"with a window longer than the sequence, {text}" for text in run.problems]
+        runs.append(replace(run, problems=problems, long_window=True))
+    return Verdict(runs)
 
 
 def _run(runner: Runner, port: Port | Entry, trial: Trial, tp: int) -> Run:

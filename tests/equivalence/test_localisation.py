@@ -10,8 +10,7 @@ transformers = pytest.importorskip("transformers")
 from neuron_kit.port.equivalence.causes import Setting  # noqa: E402
 from neuron_kit.port.equivalence.compare import compare  # noqa: E402
 from neuron_kit.port.equivalence.trace import trace_module  # noqa: E402
-from neuron_kit.port.equivalence.trials import random_model  # noqa: E402
-from neuron_kit.port.tiny import tiny_config  # noqa: E402
+from neuron_kit.port.tiny import random_model, tiny_config  # noqa: E402
 
 # Between them: fused, sandwich, post-norm and parallel layers, and learned positions.
 FAMILIES = ["gpt2", "gpt_neox", "gemma2", "olmo2", "phi", "qwen3", "opt", "cohere"]

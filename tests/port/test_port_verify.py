@@ -7,7 +7,9 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from neuron_kit.cli.port_verify import command
 from neuron_kit.errors import KitError
 from neuron_kit.port import proofs
 from neuron_kit.port.cpu import Entry, PortError, Runner, find_nxdi
@@ -92,6 +94,21 @@ def test_a_faulty_port_fails_with_its_cause(runner, trial, entry, body, problem)
     assert verdict.status == "failed"
     assert problem in verdict.runs[0].problems[0]
     json.dumps(verdict.to_json(), allow_nan=False)
+
+
+def test_the_tiny_model_keeps_uneven_heads_and_tries_the_real_window(runner, entry, tmp_path):
+    from neuron_kit.port.model import Model
+    from neuron_kit.port.trial import tiny_trial
+
+    sizes = {"hidden_size": 576, "num_attention_heads": 9, "num_key_value_heads": 3}
+    config = transformers.LlamaConfig(num_hidden_layers=1, sliding_window=4096, **sizes)
+    trial = tiny_trial(Model("llama", config), tmp_path / "tiny", (1, 2), new_tokens=2)
+    saved = json.loads((trial.checkpoint / "config.json").read_text())
+    assert (saved["num_attention_heads"], saved["num_key_value_heads"]) == (9, 3)
+    body = adjusting("return logits + (self.config.original.sliding_window > 100)")
+    short, long = verify(runner, entry(body), trial, [1]).runs
+    assert (short.status, long.status) == ("passed", "failed")
+    assert "window longer than the sequence" in long.problems[0]
 
 
 def test_a_weight_that_nxd_renames_is_accounted_for(runner, trial, entry):
@@ -202,11 +219,10 @@ def port(tmp_path, trial):
     return write_port(described, {"modeling.py": source("pass")})
 
 
-def test_the_command_proves_the_code_that_it_ran(kit, port):
-    result = kit(
-        "port", "verify", port.folder, "--nxdi", STANDIN, "--nxd", STANDIN, "--format", "json"
-    )
-    assert result.returncode == 0, result.stderr
+def test_the_command_proves_the_code_that_it_ran(port):
+    arguments = [port.folder, "--nxdi", STANDIN, "--nxd", STANDIN, "--format", "json"]
+    result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
     report = json.loads(result.stdout)
     assert (report["status"], report["first_divergence"]) == ("passed", None)
     assert report["max_logit_error"] < 1e-4

@@ -15,7 +15,8 @@ from neuron_kit.port.equivalence.causes import Setting
 from neuron_kit.port.equivalence.compare import Comparison, Divergence, compare
 from neuron_kit.port.equivalence.subjects import Subject
 from neuron_kit.port.equivalence.trace import trace_module
-from neuron_kit.port.equivalence.trials import Trial, choose_tokens, random_model
+from neuron_kit.port.equivalence.trials import Trial, choose_tokens
+from neuron_kit.port.tiny import random_model
 
 
 def run_trials(

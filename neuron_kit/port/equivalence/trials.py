@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -40,62 +39,22 @@ def plan(config: Any, degrees: Sequence[int], dtypes: Sequence[str], real: bool)
     if "float32" in dtypes:
         if 1 in degrees:
             yield Trial(f"{weights}, float32, tp=1", small)
-            if small and (long := _with_own_windows(small, config)):
+            if small and (long := tiny.with_own_windows(small, config, _SHORT[1])):
                 yield Trial("tiny model, its own window, float32, tp=1", long, long_window=True)
         for tp in (degree for degree in degrees if degree > 1):
-            yield Trial(f"{weights}, float32, tp={tp}", small and _as_uneven(small, config, tp), tp)
+            yield Trial(
+                f"{weights}, float32, tp={tp}", small and tiny.as_uneven(small, config, tp), tp
+            )
     if "bfloat16" in dtypes:
         positions = tiny.setting(config, ("max_position_embeddings", "max_seq_len"))
         lengths = _LONG if positions is None or positions > _LONG[1] else _SHORT
         yield Trial(f"{weights}, bfloat16, tp=1", small, 1, "bfloat16", False, *lengths)
 
 
-def _with_own_windows(small: Any, config: Any) -> Any:
-    windows = {name: tiny.setting(config, (name,)) or 0 for name in tiny.WINDOWS}
-    longer = {name: size for name, size in windows.items() if size > _SHORT[1]}
-    if not longer:
-        return None
-    changed = copy.deepcopy(small)
-    changed.update(longer)
-    return changed
-
-
-def _as_uneven(small: Any, config: Any, tp: int) -> Any:
-    """Keeps the sizes that `tp` does not divide, since those are the ones that get padded."""
-    changed = copy.deepcopy(small)
-    stored = vars(changed)
-    if vocabulary := tiny.setting(config, ("vocab_size",)):
-        changed.vocab_size += (vocabulary - changed.vocab_size) % tp
-    heads, few = tiny.setting(config, tiny.HEADS), tiny.setting(small, tiny.HEADS)
-    kv_heads = tiny.setting(config, tiny.KV_HEADS) or heads
-    if heads and few and kv_heads and (heads % tp or kv_heads % tp or tp > 2):
-        for name, value in stored.items():
-            if type(value) is int and name in tiny.WIDTHS:
-                stored[name] = value // few * heads
-            elif type(value) is int and name in (*tiny.HEADS, *tiny.KV_HEADS):
-                stored[name] = heads if name in tiny.HEADS else kv_heads
-    return changed
-
-
-def random_model(config: Any, seed: int) -> Any:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        model = tiny.build(config)
-        tiny.randomise(model)
-    # Saving refuses some generation settings that published models have.
-    model.generation_config = type(model.generation_config)()
-    return model
-
-
 @torch.no_grad()
 def choose_tokens(model: Any, trial: Trial, seed: int) -> Tensor:
     """Random, but for a greedy stretch: left to itself, a random model repeats one token."""
-    size = model.get_input_embeddings().num_embeddings
-    tokens = torch.randint(size, (trial.length,), generator=torch.Generator().manual_seed(seed))
-    tokens[trial.prompt_length // 2] = size - 1
-    # Some models derive masks or positions from the padding token.
-    if (padding := tiny.setting(model.config, ("pad_token_id",))) is not None:
-        tokens[tokens == padding] = size // 2
+    tokens = tiny.random_tokens(model, trial.length, trial.prompt_length, seed)
     start = 0
     extra: dict[str, Any] = {}
     for end in range(trial.prompt_length, trial.prompt_length + GREEDY_TOKENS):
