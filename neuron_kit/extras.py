@@ -12,7 +12,7 @@ from neuron_kit.errors import KitError
 #: For each extra of pyproject.toml that the kit imports: module name -> requirement.
 EXTRAS = {
     "ai": {"boto3": "boto3>=1.35"},
-    "port": {"torch": "torch>=2.6", "transformers": "transformers==4.57.*"},
+    "port": {"tenacity": "tenacity", "torch": "torch>=2.6", "transformers": "transformers==4.57.*"},
 }
 
 

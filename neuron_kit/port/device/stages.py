@@ -95,7 +95,7 @@ def remembered(port: Port) -> Settings:
 def execute(port: Port, machine: Machine, request: Request, say: Callable[[str], None]) -> Result:
     if port.backend not in ("nxdi", "torchneuron"):
         raise KitError(f"the back end `{port.backend}` is unknown: it may be nxdi or torchneuron")
-    if port.modeling not in _code_files(port):
+    if port.modeling not in _python_files(port):
         raise KitError(f"{port.folder} has no Python file {port.module}")
     try:
         write_atomically(port.folder / FOLDER / ".gitignore", "*\n")
@@ -116,7 +116,7 @@ class _Visit:
         self.code_folder = f"code-{self.code[:16]}"
         self.files = {
             f"{self.code_folder}/{file.relative_to(port.folder).as_posix()}": file.read_bytes()
-            for file in _code_files(port)
+            for file in _python_files(port)
         }
         self.kept = f"port-{digest(socket.gethostname().encode() + os.fsencode(port.folder))[:16]}"
         self.output = port.folder / FOLDER / "latest"
@@ -268,15 +268,9 @@ class _Visit:
             proofs.record(self.port, "run", True, detail, self.code)
 
 
-def _code_files(port: Port) -> list[Path]:
+def _python_files(port: Port) -> list[Path]:
     """Only Python leaves the machine: the folder may also hold notes, tokens or checkpoints."""
-    found = []
-    for parent, folders, names in os.walk(port.folder):
-        folders[:] = [
-            n for n in folders if n[0] != "." and not Path(parent, n, "pyvenv.cfg").exists()
-        ]
-        found += [Path(parent, name) for name in names if name.endswith(".py") and name[0] != "."]
-    return found
+    return [file for file in proofs.code_files(port) if file.suffix == ".py"]
 
 
 def _job_sources() -> dict[str, bytes]:
