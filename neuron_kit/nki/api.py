@@ -34,8 +34,6 @@ UNCOVERED = {
         matmul no_reorder load_transpose2d gather_flattened shared_constant shared_identity_matrix
         device_print NkiBlockGrid NkiGrid NkiTileGrid alloc_blocks alloc_tiles blocks tiles
         profiler_region_open profiler_region_close""",
-    "nki.isa": """get_nc_sub_version tensor_copy_dynamic_src tensor_copy_dynamic_dst
-        NkiScalar scalar_load scalar_store""",
     "nki.collectives": """ReplicaGroup all_reduce all_gather all_gather_v reduce_scatter all_to_all
         all_to_all_v collective_permute collective_permute_implicit rank_id
         collective_permute_implicit_reduce
@@ -93,6 +91,10 @@ def namespaces() -> dict[str, dict[str, Any]]:
             **{f"{engine.name}_engine": engine for engine in enums.Engine},
             **enums.ISA_ENUMS,
             "get_nc_version": control.get_nc_version,
+            "get_nc_sub_version": isa.registers.get_nc_sub_version,
+            "scalar_load": isa.registers.scalar_load,
+            "scalar_store": isa.registers.scalar_store,
+            "NkiScalar": isa.registers.NkiScalar,
             "register_alloc": isa.registers.register_alloc,
             "NkiInstruction": NkiInstruction,
             "NkiValidationError": NkiValidationError,

@@ -45,6 +45,10 @@ ADDED = {
     "nki.language.fori_loop": "0.6",
     "nki.language.while_loop": "0.6",
     "nki.isa.topk": "0.6",
+    "nki.isa.scalar_store": "0.7",
+    "nki.isa.scalar_load": "0.7",
+    "nki.isa.NkiScalar": "0.7",
+    "nki.isa.sendrecv_compute": "0.7",
     "nki.collectives.all_gather_v": "0.6",
 }
 

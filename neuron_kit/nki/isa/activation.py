@@ -27,13 +27,22 @@ _AFFINE_STEPS = {
 }
 
 
+def check_function(call: activation | activate2) -> None:
+    rules.operator(call, "op", ACTIVATION)
+    rules.one_of(call, "engine", *call.engines)
+    if call.engine is Engine.gpsimd:
+        call.require_generation(4, f"`{call.mnemonic}` on the GpSimd engine", "engine")
+    elif call.dst.indirect == "columns":
+        rules.sbuf(call, "dst")
+
+
 class activation(Instruction):
     """`dst = op(data * scale + bias)` on the Scalar engine, with an optional sum of each row.
 
     `scale` and `bias` are constants, or tiles with one value for each partition.
     """
 
-    engines = (Engine.scalar,)
+    engines = (Engine.scalar, Engine.gpsimd)
     direct = ("bias", "scale", "reduce_res")
     added: ClassVar[dict[str, str]] = {"engine": "0.7"}
 
@@ -45,10 +54,10 @@ class activation(Instruction):
     reduce_op: Operator | None = None
     reduce_res: Out | None = None
     reduce_cmd: ReduceCmd = ReduceCmd.idle
-    engine: Engine = Engine.unknown
+    engine: Engine = Engine.scalar
 
     def check(self) -> None:
-        rules.operator(self, "op", ACTIVATION)
+        check_function(self)
         rules.same_size(self, "data", "dst")
         rules.per_partition(self, "data", "bias", "scale", "reduce_res")
         rules.one_of(self, "reduce_op", OPERATORS["add"], None)
@@ -114,8 +123,9 @@ class activate2(Instruction):
     """
 
     generation = 4
-    engines = (Engine.scalar,)
+    engines = (Engine.scalar, Engine.gpsimd)
     direct = ("imm0", "imm1", "relu_param", "reduce_res")
+    added: ClassVar[dict[str, str]] = {"engine": "0.7"}
 
     dst: Out
     op: Operator
@@ -130,9 +140,10 @@ class activate2(Instruction):
     reduce_op: Operator | None = None
     reduce_res: Out | None = None
     reduce_cmd: ReduceCmd = ReduceCmd.idle
+    engine: Engine = Engine.scalar
 
     def check(self) -> None:
-        rules.operator(self, "op", ACTIVATION)
+        check_function(self)
         rules.operator_among(self, "op0", *_AFFINE_STEPS)
         rules.operator_among(self, "op1", *_AFFINE_STEPS[self.op0.__name__])
         rules.operator_among(self, "reduce_op", "add", "maximum", "minimum", "abs_max", "abs_min")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from neuron_kit import codes
 from neuron_kit.nki import rules
 from neuron_kit.nki.cost import Cost, streamed
@@ -9,6 +11,7 @@ from neuron_kit.nki.dtypes import FLOATS, PACKED, WIDE_INTEGERS
 from neuron_kit.nki.enums import (
     SBUF,
     Engine,
+    ReduceCmd,
 )
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
@@ -64,6 +67,22 @@ class tensor_copy(Instruction):
         if self.unit is Engine.vector:
             return streamed(self.dst, self.src, self.target.generation)
         return super().cost()
+
+
+class tensor_copy_dynamic_src(tensor_copy):
+    """`tensor_copy` from a view with a `scalar_offset`. NKI 0.4 removed it."""
+
+    dst: Out
+    src: In
+    engine: Engine = Engine.unknown
+
+
+class tensor_copy_dynamic_dst(tensor_copy):
+    """`tensor_copy` to a view with a `scalar_offset`. NKI 0.4 removed it."""
+
+    dst: Out
+    src: In
+    engine: Engine = Engine.unknown
 
 
 class tensor_tensor(Instruction):
@@ -163,8 +182,13 @@ class scalar_tensor_tensor(Instruction):
     """`dst = (data <op0> operand0) <op1> operand1`, for the price of one `tensor_tensor`.
 
     `operand0` is a constant or one value a partition. `operand1` has the size of `data`, and at
-    most one of those two is in PSUM. Both operators are arithmetic.
+    most one of those two is in PSUM. Both operators are arithmetic. From NKI 0.7 on, each row
+    of the result can be summed into `reduce_res`.
     """
+
+    added: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("reduce_cmd", "reduce_op", "reduce_res"), "0.7"
+    )
 
     dst: Out
     data: In
@@ -174,13 +198,17 @@ class scalar_tensor_tensor(Instruction):
     operand1: In
     reverse0: bool = False
     reverse1: bool = False
+    reduce_cmd: ReduceCmd = ReduceCmd.idle
+    reduce_op: Operator | None = None
+    reduce_res: Out | None = None
 
     def check(self) -> None:
+        rules.operator_among(self, "reduce_op", "add")
         rules.operator(self, "op0", ARITHMETIC, UNARY)
         rules.operator(self, "op1", ARITHMETIC)
         rules.not_both_psum(self, "data", "operand1")
         rules.same_size(self, "data", "operand1", "dst")
-        rules.per_partition(self, "data", "operand0")
+        rules.per_partition(self, "data", "operand0", "reduce_res")
 
     def cost(self) -> Cost:
         return two_inputs(self, "data", "operand1")

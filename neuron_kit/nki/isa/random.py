@@ -13,12 +13,17 @@ _STATE_WORDS = {Engine.gpsimd: 6, Engine.vector: 24}
 
 
 class rng(Instruction):
-    """Fill a tile with random bits."""
+    """Fill an integer tile with random bits. From trn2 on, GpSimd can do it too."""
 
     engines = (Engine.vector, Engine.gpsimd)
 
     dst: Out
     engine: Engine = Engine.vector
+
+    def check(self) -> None:
+        rules.dtype(self, INTEGERS, "dst")
+        if self.engine is Engine.gpsimd:
+            self.require_generation(3, "`rng` on the GpSimd engine", "engine")
 
 
 class rand2(Instruction):

@@ -21,6 +21,7 @@ from neuron_kit.nki.operators import (
 )
 
 _STATISTICS_COLUMNS = 512
+_BITWISE_REDUCTIONS = ("bitwise_or", "bitwise_and", "bitwise_xor")
 
 
 def reduced_axes(data: Layout, axis: Any) -> int:
@@ -98,7 +99,7 @@ class tensor_partition_reduce(Instruction):
     data: In
 
     def check(self) -> None:
-        rules.operator_among(self, "op", "add", "average", "maximum", "bitwise_or", "bitwise_and")
+        rules.operator_among(self, "op", "add", "average", "maximum", *_BITWISE_REDUCTIONS)
         rules.integers_for_bitvec(self, self.op, "data", "dst")
         rules.shape(self, "dst", 1, self.data.free, "one value for each column of `data`")
 

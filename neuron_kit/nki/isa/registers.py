@@ -8,9 +8,11 @@ from neuron_kit.nki.enums import (
     PSUM,
     Engine,
 )
-from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.faults import PYTHON_OPERATORS, Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
 from neuron_kit.nki.register import VirtualRegister
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.tracer import active
 
 
 def register_alloc(x: int | None = None) -> VirtualRegister:
@@ -53,3 +55,38 @@ class register_store(RegisterAccess):
 
     dst: Out
     src: VirtualRegister
+
+
+class NkiScalar(VirtualRegister):
+    """An integer computed on the device. Unlike a register, it takes Python's arithmetic."""
+
+    __slots__ = ()
+    dtype = "int32"
+
+    def _derived(self, _: object = None) -> NkiScalar:
+        return NkiScalar()
+
+
+for _name in ("neg", *PYTHON_OPERATORS, *(f"r{name}" for name in PYTHON_OPERATORS)):
+    setattr(NkiScalar, f"__{_name}__", NkiScalar._derived)
+
+
+def scalar_load(src: Tensor) -> NkiScalar:
+    """The value of an int32 tensor of one element, for offsets, arithmetic and loop bounds."""
+    scalar = NkiScalar()
+    if type(src) is Tensor and src.dtype != scalar.dtype:
+        message = f"`src` of `scalar_load` must be int32, but is {src.layout}"
+        advice = "cast it with `nisa.tensor_copy` into an int32 tile"
+        active.tracer.report(Fault(codes.WRONG_DTYPE, message, advice, operand="src"))
+    register_load.issue(scalar, src)
+    return scalar
+
+
+def scalar_store(dst: Tensor, src: NkiScalar) -> None:
+    """Write a scalar to a tensor of one element."""
+    register_store.issue(dst, src)
+
+
+def get_nc_sub_version() -> int:
+    """The silicon revision within the target's generation. Every target names the first."""
+    return 0
