@@ -18,6 +18,7 @@ from neuron_kit.nki.dtypes import as_dtype
 from neuron_kit.nki.enums import SHARED_HBM
 from neuron_kit.nki.faults import Abandoned, Fault, NotCovered
 from neuron_kit.nki.kernel import Kernel
+from neuron_kit.nki.language.regions import unclosed_regions
 from neuron_kit.nki.layout import dense_layout
 from neuron_kit.nki.source import diagnose_exception
 from neuron_kit.nki.tensor import Tensor
@@ -65,6 +66,7 @@ def _trace_core(
     try:
         returned = tracer.run(function, **values)
         trace.outputs, trace.complete = list(tensors_in(returned)), True
+        ending += unclosed_regions(tracer)
         ending += check_result(function, returned, trace)
     except Abandoned:
         pass

@@ -12,11 +12,11 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.arguments import DTYPE_SIZES
-from neuron_kit.nki import enums, history, isa, kernel
+from neuron_kit.nki import collectives, enums, history, isa, kernel
 from neuron_kit.nki.addressing import DynamicSlice
 from neuron_kit.nki.faults import Fault, NotCovered, nearest
 from neuron_kit.nki.instruction import INSTRUCTIONS, NkiInstruction
-from neuron_kit.nki.language import control, math, memory  # noqa: F401  (they register functions)
+from neuron_kit.nki.language import composite, constants, control  # noqa: F401  (they register)
 from neuron_kit.nki.language.function import FUNCTIONS
 from neuron_kit.nki.objects import NKIObject
 from neuron_kit.nki.operators import ACTIVATION, OPERATORS
@@ -29,16 +29,12 @@ from neuron_kit.target import Target
 
 #: Valid names that the kit cannot analyse. A kernel that calls one is `unchecked`.
 UNCOVERED = {
-    "nki": "compiler debug",
-    "nki.language": """var all softmax rms_norm where dropout random_seed rand expand_dims transpose
-        matmul no_reorder load_transpose2d gather_flattened shared_constant shared_identity_matrix
-        device_print NkiBlockGrid NkiGrid NkiTileGrid alloc_blocks alloc_tiles blocks tiles
-        profiler_region_open profiler_region_close""",
-    "nki.collectives": """ReplicaGroup all_reduce all_gather all_gather_v reduce_scatter all_to_all
-        all_to_all_v collective_permute collective_permute_implicit rank_id
-        collective_permute_implicit_reduce
-        collective_permute_implicit_current_processing_rank_id""",
+    "nki": "debug debugger framework utils",
+    "nki.language": """NkiBlockGrid NkiGrid NkiTileGrid alloc_blocks alloc_tiles blocks tiles
+        buffers opcode tensor""",
 }
+#: Mostly private, so its other names are taken on trust.
+_OPEN_MODULE = "nki.compiler"
 _ALIASES = {"nki.language": "nl", "nki.isa": "nisa"}
 _ATTRIBUTE_READS = {dis.opmap["LOAD_ATTR"], dis.opmap.get("LOAD_METHOD")}
 
@@ -101,7 +97,8 @@ def namespaces() -> dict[str, dict[str, Any]]:
             "VirtualRegister": VirtualRegister,
         },
         "nki.isa.constants": dict(enums.ISA_ENUMS),
-        "nki.collectives": {},
+        "nki.collectives": dict(collectives.NAMES),
+        _OPEN_MODULE: dict.fromkeys(("CompileConfig", "SpecializationConfig"), NKIObject),
         "nki.dtype": dtypes,
         "nki.typing": dict.fromkeys(("tensor", "mutable_tensor", "scalar"), Annotation),
     }
@@ -139,9 +136,12 @@ def name_fault(dotted: str, target: Target) -> Fault | None:
         value, attributes = resolve(dotted)
     except KeyError as missing:
         module, name = missing.args
-        return None if name.startswith("_") else _missing(module, name, target)
+        trusted = name.startswith("_") or module == _OPEN_MODULE
+        return None if trusted else _missing(module, name, target)
     owner = dotted.rsplit(".", len(attributes))[0]
     if fault := history.version_fault(owner, short(owner), target):
+        return fault
+    if attributes and (fault := history.version_fault(dotted, short(dotted), target)):
         return fault
     closed = isinstance(value, control.TileSize) or value in enums.ISA_ENUMS.values()
     if closed and attributes and not hasattr(value, attributes[0]):
@@ -226,6 +226,8 @@ def _module(name: str, target: Target) -> ModuleType:
     def faulty_member(member: str) -> Any:
         if member.startswith("_"):
             raise AttributeError(f"module {name!r} has no attribute {member!r}")
+        if name == _OPEN_MODULE:
+            return Uncovered(f"{name}.{member}")
         fault, tracer, frame = _missing(name, member, target), active.tracer, sys._getframe(1)
         if fault.severity != "error":
             if tracer is not NO_KERNEL:

@@ -34,6 +34,12 @@ REMOVED_ARGUMENTS = {
     "imm": "`register_move` takes its value as `src=`",
 }
 
+#: The methods that tensors gained together.
+VIEW_METHODS = (
+    *("slice", "select", "permute", "broadcast", "expand_dim", "squeeze_dim", "reshape_dim"),
+    *("flatten_dims", "rearrange", "vector_select", "is_contiguous", "is_indirect", "indirect"),
+)
+
 #: The first version with each name.
 ADDED = {
     "nki.language.abs_max": "0.4",
@@ -50,6 +56,15 @@ ADDED = {
     "nki.isa.NkiScalar": "0.7",
     "nki.isa.sendrecv_compute": "0.7",
     "nki.collectives.all_gather_v": "0.6",
+    "nki.language.tile_size.sbuf_size_bytes": "0.4",
+    "nki.language.tile_size.sbuf_fmax": "0.4",
+    "nki.language.tile_size.sbuf_fmax_bytes": "0.4",
+    "nki.language.tile_size.psum_bank_fmax": "0.4",
+    "nki.language.tile_size.psum_bank_fmax_bytes": "0.4",
+    "nki.language.tile_size.psum_num_banks": "0.5",
+    "nki.language.profiler_region_open": "0.7",
+    "nki.language.profiler_region_close": "0.7",
+    **{f"NkiTensor.{method}": "0.5" for method in VIEW_METHODS},
 }
 
 

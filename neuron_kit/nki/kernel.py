@@ -20,6 +20,10 @@ class Kernel:
     def __getitem__(self, grid: Any) -> Kernel:
         return Kernel(self.func, grid[0] if isinstance(grid, tuple | list) else grid)
 
+    def with_schedule(self, schedule: Any) -> Kernel:
+        """An order of instructions does not change what they compute."""
+        return self
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active.tracer is not NO_KERNEL:
             return self.func(*args, **kwargs)

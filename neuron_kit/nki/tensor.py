@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from neuron_kit import codes
-from neuron_kit.nki import addressing, views
+from neuron_kit.nki import addressing, history, views
 from neuron_kit.nki.addressing import Indirection, View
 from neuron_kit.nki.dtypes import as_dtype
 from neuron_kit.nki.enums import MemoryRegion
@@ -256,6 +257,20 @@ def _refusal(symbol: str, op: str | None) -> Callable[..., Any]:
     return refuse
 
 
+def _versioned(method: Callable[..., Any]) -> Callable[..., Any]:
+    dotted, shown = f"NkiTensor.{method.__name__}", f".{method.__name__}()"
+
+    @wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if fault := history.version_fault(dotted, shown, active.target):
+            active.tracer.report(fault)
+        return method(*args, **kwargs)
+
+    return call
+
+
+for _name in history.VIEW_METHODS:
+    setattr(Tensor, _name, _versioned(getattr(Tensor, _name)))
 for _name, _operator in PYTHON_OPERATORS.items():
     setattr(Tensor, f"__{_name}__", _refusal(*_operator))
     setattr(Tensor, f"__r{_name}__", _refusal(*_operator))

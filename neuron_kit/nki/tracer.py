@@ -42,6 +42,9 @@ class Tracer:
         self._stack: dict[FrameType, tuple[Site | None, dict[int, Site]]] = {}
         self._roots: dict[int, dict[int, Site]] = {}
         self._base: FrameType | None = None
+        #: Whether `nl.no_reorder` holds, and where each open profiler region began.
+        self.in_order = False
+        self.open_regions: list[Site] = []
         self._open_whiles: dict[tuple[FrameType, VirtualRegister], int] = {}
 
     def run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ from neuron_kit.nki.addressing import DynamicSlice, is_dynamic
 from neuron_kit.nki.enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, NcVersion
 from neuron_kit.nki.faults import POISON, Fault, describe
 from neuron_kit.nki.language.function import FUNCTIONS, language_function
+from neuron_kit.nki.language.regions import check_loop_allowed
 from neuron_kit.nki.objects import NKIObject
 from neuron_kit.nki.register import VirtualRegister
 from neuron_kit.nki.tracer import active
@@ -50,6 +51,7 @@ def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
     if not isinstance(step, int) or step < 1:
         message = f"the step must be a positive constant, not {describe(step)}"
         raise Fault(codes.WRONG_ARGUMENTS, message, operand="step")
+    check_loop_allowed()
     return map(VirtualRegister, active.tracer.device_loop(lower, upper, step))
 
 
@@ -68,6 +70,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], step: Any = 
 def while_loop(init: Any, body_fun: Callable[..., Any]) -> None:
     """While the register is not zero, run `body_fun` on the device. It returns the next one."""
     condition = _register(init, "`init`")
+    check_loop_allowed()
     for _ in active.tracer.device_while(lambda: condition):  # noqa: B023
         condition = _register(body_fun(condition), "the result of the body")
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from math import prod
+from collections.abc import Callable
+from math import pi, prod
 from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import views
-from neuron_kit.nki.enums import SBUF
-from neuron_kit.nki.faults import Fault, NotCovered
+from neuron_kit.nki.enums import PSUM, SBUF
+from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.isa.activation import activation
 from neuron_kit.nki.isa.dma import dma_copy
 from neuron_kit.nki.isa.elementwise import tensor_copy, tensor_scalar, tensor_tensor
@@ -20,7 +21,7 @@ from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.tracer import active
 
 
-def _like(data: Tensor, dtype: Any, shape: tuple[int, ...] | None = None) -> Tensor:
+def like(data: Tensor, dtype: Any, shape: tuple[int, ...] | None = None) -> Tensor:
     # A tensor in HBM is the instruction's fault to report, so its result must not raise another.
     if not data.layout.on_chip:
         message = f"this computes on tiles in SBUF or PSUM, not on {data.layout}"
@@ -38,36 +39,79 @@ def apply(op: Operator, x: Any, y: Any, dtype: Any) -> Any:
         return active.tracer.fail(fault, x, y, dtype)
 
 
+def compute(name: str, x: Any, y: Any = None, dtype: Any = None) -> Tensor:
+    """One step of a longer operation, which a fault ends."""
+    op = OPERATORS[name]
+    return _unary(op, x, dtype) if op.arity == 1 else _binary(op, x, y, dtype)
+
+
+def _sine(x: Tensor, phase: float, dtype: Any) -> Tensor:
+    return compute("sin", compute("add", x, phase, "float32"), dtype=dtype)
+
+
+def _tangent(x: Tensor, dtype: Any) -> Tensor:
+    secant = compute("reciprocal", _sine(x, pi / 2, "float32"))
+    return compute("multiply", compute("sin", x, dtype="float32"), secant, dtype)
+
+
+def _rounded(x: Tensor, overshoots: str, correction: str, dtype: Any) -> Tensor:
+    """A cast to int32 rounds to the nearest integer, which is at most one too far."""
+    nearest = compute("copy", compute("copy", x, dtype="int32"), dtype="float32")
+    return compute(correction, nearest, compute(overshoots, nearest, x), dtype)
+
+
+def _truncated(x: Tensor, dtype: Any) -> Tensor:
+    magnitude = compute("floor", compute("abs", x, dtype="float32"))
+    return compute("multiply", magnitude, compute("sign", x, dtype="float32"), dtype)
+
+
+#: The functions that no single instruction computes.
+_DERIVED: dict[str, Callable[[Tensor, Any], Tensor]] = {
+    "negative": lambda x, dtype: compute("multiply", x, -1, dtype),
+    "cos": lambda x, dtype: _sine(x, pi / 2, dtype),
+    "tan": _tangent,
+    "floor": lambda x, dtype: _rounded(x, "greater", "subtract", dtype),
+    "ceil": lambda x, dtype: _rounded(x, "less", "add", dtype),
+    "trunc": _truncated,
+}
+
+
 def _unary(op: Operator, x: Any, dtype: Any) -> Tensor:
-    result = _like(tensor(x, "x"), dtype)
+    x = tensor(x, "x")
+    if op.__name__ in _DERIVED:
+        return _DERIVED[op.__name__](x, dtype or x.dtype)
+    if op.__name__ == "rsqrt" and x.buffer is PSUM and active.target.since("0.5"):
+        message = f"from NKI 0.5 on, `nl.rsqrt` cannot read {x.layout}"
+        advice = "use `nisa.activation(dst, op=nl.rsqrt, data=...)`"
+        raise Fault(codes.WRONG_MEMORY, message, advice, operand="x")
+    result = like(x, dtype)
     if op is OPERATORS["copy"]:
         tensor_copy.issue(result, x)
     elif ACTIVATION in op.roles:
         activation.issue(result, op, x)
-    elif op.roles:
-        tensor_scalar.issue(result, x, op, None)
     else:
-        raise NotCovered(f"`{op}`")
+        tensor_scalar.issue(result, x, op, None)
     return result
 
 
 def _binary(op: Operator, x: Any, y: Any, dtype: Any) -> Tensor:
     reverse = type(x) is not Tensor or (type(y) is Tensor and y.layout.free > x.layout.free)
     data, operand = (y, x) if reverse else (x, y)
-    result = _like(tensor(data, "x"), dtype)
+    result = like(tensor(data, "x"), dtype)
     if type(operand) is not Tensor:
         tensor_scalar.issue(result, data, op, operand, reverse)
         return result
     if operand.layout.free == 1 < data.layout.free:
-        operand = operand.reshape((operand.shape[0], 1)).broadcast(1, data.layout.free)
+        operand = operand.reshape((operand.shape[0], 1))
+        operand = operand._viewed(views.broadcast, 1, data.layout.free)
     tensor_tensor.issue(result, *((operand, data) if reverse else (data, operand)), op)
     return result
 
 
-def _reduce(name: str, x: Any, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
+def reduce(name: str, x: Any, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
     count = reduced_axes(tensor(x, "x").layout, axis)
     kept = x.shape[:-count]
-    result = _like(x, dtype, kept + (1,) * (count if keepdims else len(kept) == 1))
+    result = like(x, dtype, kept + (1,) * (count if keepdims else len(kept) == 1))
     tensor_reduce.issue(result, OPERATORS[name], x, axis)
     return result
 
@@ -75,31 +119,31 @@ def _reduce(name: str, x: Any, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
 @language_function
 def sum_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The sum over the last free axes."""
-    return _reduce("add", x, axis, dtype, keepdims)
+    return reduce("add", x, axis, dtype, keepdims)
 
 
 @language_function
 def max_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The maximum over the last free axes."""
-    return _reduce("maximum", x, axis, dtype, keepdims)
+    return reduce("maximum", x, axis, dtype, keepdims)
 
 
 @language_function
 def min_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The minimum over the last free axes."""
-    return _reduce("minimum", x, axis, dtype, keepdims)
+    return reduce("minimum", x, axis, dtype, keepdims)
 
 
 @language_function
 def prod_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The product over the last free axes."""
-    return _reduce("multiply", x, axis, dtype, keepdims)
+    return reduce("multiply", x, axis, dtype, keepdims)
 
 
 @language_function
 def mean(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
     """The mean over the last free axes."""
-    total = _reduce("add", x, axis, "float32", keepdims)
+    total = reduce("add", x, axis, "float32", keepdims)
     count = prod(x.shape[-reduced_axes(x.layout, axis) :])
     return _binary(OPERATORS["multiply"], total, 1 / count, dtype or x.dtype)
 
@@ -117,7 +161,7 @@ def broadcast_to(x: Any, shape: Any, dtype: Any = None) -> Tensor:
             f"{source.layout} cannot be broadcast to {shape}",
             "the ranks must be equal, and only a dimension of size 1 can grow",
         )
-    result = _like(source, dtype, shape)
+    result = like(source, dtype, shape)
     strides = zip(pairs, source.strides, strict=True)
     repeated = source.layout.but(
         shape=shape, strides=tuple(stride * (old == new) for (old, new), stride in strides)

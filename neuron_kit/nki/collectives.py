@@ -1,0 +1,316 @@
+"""`nki.collectives`: transfers between ranks. One rank is traced, and its number is unknown."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, ClassVar
+
+from neuron_kit import codes
+from neuron_kit.nki import rules
+from neuron_kit.nki.cost import Cost, transfer
+from neuron_kit.nki.enums import SBUF
+from neuron_kit.nki.faults import Fault, describe
+from neuron_kit.nki.instruction import In, Out
+from neuron_kit.nki.isa.dma import Transfer
+from neuron_kit.nki.layout import Layout
+from neuron_kit.nki.objects import NKIObject
+from neuron_kit.nki.operators import OPERATORS, Operator
+from neuron_kit.nki.register import VirtualRegister
+
+MOST_CHANNELS = 4
+
+
+class ReplicaGroup(NKIObject):
+    """Lists of the ranks that communicate with each other. No rank is in two lists."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"ReplicaGroup({self.value})"
+
+
+def rank_id(name: str | None = None) -> VirtualRegister:
+    """A register with the number of this rank."""
+    return VirtualRegister()
+
+
+def collective_permute_implicit_current_processing_rank_id(
+    iteration_id: int, replica_group: ReplicaGroup, channel_id: int = 0, name: str | None = None
+) -> VirtualRegister:
+    """A register with the rank whose data this one holds after `iteration_id` steps of a ring."""
+    _group_size(replica_group)
+    return VirtualRegister()
+
+
+def _is_list_of(value: Any, kind: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(each, kind) for each in value)
+
+
+def _group_size(group: Any) -> int | None:
+    """How many ranks take part in each transfer, if all the lists agree."""
+    lists = group.value if isinstance(group, ReplicaGroup) else None
+    if lists is None or not _is_list_of(lists, list | tuple | range):
+        raise Fault(
+            codes.WRONG_ARGUMENTS,
+            f"`replica_group` must be a `ReplicaGroup` of lists of ranks, not {describe(group)}",
+            "write `ncc.ReplicaGroup([[0, 1], [2, 3]])`",
+            operand="replica_group",
+        )
+    for rank, count in Counter(rank for ranks in lists for rank in ranks).items():
+        if count > 1:
+            message = f"rank {rank} is in `replica_group` {count} times"
+            raise Fault(codes.BAD_OPTION, message, "list each rank once", operand="replica_group")
+    sizes = set(map(len, lists))
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+class Collective(Transfer, abstract=True):
+    module = "nki.collectives"
+    added: ClassVar[dict[str, str]] = {"name": "0.5"}
+    #: Whether its tensors may be in SBUF, and whether it takes several from HBM at once.
+    reaches_sbuf: ClassVar[bool] = False
+    coalesces: ClassVar[bool] = False
+
+    def cost(self) -> Cost:
+        """The local DMA alone: the time on the network depends on the other ranks."""
+        parts = [transfer(to, to) for name, to in self.operands.items() if name.startswith("dst")]
+        return Cost(
+            nbytes=sum(part.nbytes for part in parts),
+            descriptors=sum(part.descriptors for part in parts),
+            dma_engines=parts[0].dma_engines,
+        )
+
+    def check_lists(self, **lists: Any) -> None:
+        for name, tensors in lists.items():
+            if not tensors or not _is_list_of(tensors, Layout):
+                message = f"`{name}` of `{self.mnemonic}` must be a list of tensors"
+                raise Fault(codes.WRONG_ARGUMENTS, message, "write `[tensor]`", operand=name)
+        self.check_transfer()
+        last = next(reversed(lists))
+        layouts = [layout for tensors in lists.values() for layout in tensors]
+        on_chip = sum(layout.buffer is SBUF for layout in layouts)
+        if on_chip and not (self.reaches_sbuf and on_chip == len(layouts)):
+            allowed = "all in HBM or all in SBUF" if self.reaches_sbuf else "in HBM"
+            message = f"the tensors of `{self.mnemonic}` must be {allowed}"
+            advice = "copy the tile to a `nl.shared_hbm` tensor with `nisa.dma_copy`"
+            raise Fault(codes.WRONG_MEMORY, message, advice, operand=last)
+        counts = set(map(len, lists.values()))
+        if len(counts) > 1:
+            message = f"{' and '.join(f'`{name}`' for name in lists)} differ in length"
+            raise Fault(codes.WRONG_ARGUMENTS, message, "give each source a result", operand=last)
+        if counts != {1} and (on_chip or not self.coalesces):
+            message = f"`{self.mnemonic}` takes one {'SBUF ' * bool(on_chip)}tensor at a time"
+            raise Fault(codes.WRONG_ARGUMENTS, message, "call it once for each", operand=last)
+
+    def check_sizes(self, srcs: Any, dsts: Any, grows: int | None, shrinks: int | None) -> None:
+        if not grows or not shrinks:
+            return
+        for src, dst in zip(srcs, dsts, strict=True):
+            if src.size * grows != dst.size * shrinks:
+                ranks = f" over {grows * shrinks} ranks" * (grows != shrinks)
+                raise Fault(
+                    codes.SHAPE_MISMATCH,
+                    f"`{self.mnemonic}` of {src.shape}{ranks} gives "
+                    f"{src.size * grows / shrinks:.12g} elements, but the result is {dst}",
+                    "size the result from the length of one list of the replica group",
+                    operand="dsts",
+                )
+
+    def check_reduction(self) -> None:
+        rules.one_of(self, "op", *(OPERATORS[name] for name in ("add", "minimum", "maximum")))
+
+    def check_rings(self, channel_ids: Any, **by_channel: Any) -> None:
+        count = len(channel_ids) if _is_list_of(channel_ids, int) else 0
+        if not 1 <= count <= MOST_CHANNELS or tuple(channel_ids) != tuple(range(count)):
+            message = f"`channel_ids` cannot be {describe(channel_ids)}"
+            advice = f"number up to {MOST_CHANNELS} channels from 0"
+            raise Fault(codes.BAD_OPTION, message, advice, operand="channel_ids")
+        for name, channels in by_channel.items():
+            if not _is_list_of(channels, tuple) or len(channels) != count:
+                message = f"`{name}` must hold one list for each of the {count} `channel_ids`"
+                raise Fault(codes.WRONG_ARGUMENTS, message, "write `[[tensor]]`", operand=name)
+        for channel in range(count):
+            lists = {name: channels[channel] for name, channels in by_channel.items()}
+            self.check_lists(**lists)
+            *sources, results = lists.values()
+            for srcs in sources:
+                self.check_sizes(srcs, results, 1, 1)
+
+
+class all_reduce(Collective):
+    """Give every rank the sum, minimum or maximum of all the ranks' tensors."""
+
+    reaches_sbuf = coalesces = True
+
+    srcs: list[In]
+    dsts: list[Out]
+    replica_group: ReplicaGroup
+    op: Operator
+    priority: int | None = None
+
+    def check(self) -> None:
+        self.check_lists(srcs=self.srcs, dsts=self.dsts)
+        _group_size(self.replica_group)
+        self.check_reduction()
+        self.check_sizes(self.srcs, self.dsts, 1, 1)
+
+
+class all_gather(Collective):
+    """Give every rank all the ranks' tensors, joined along dimension 0, or 1 in SBUF."""
+
+    reaches_sbuf = coalesces = True
+
+    srcs: list[In]
+    dsts: list[Out]
+    replica_group: ReplicaGroup
+    collective_dim: int
+    priority: int | None = None
+
+    def check(self) -> None:
+        self.check_lists(srcs=self.srcs, dsts=self.dsts)
+        rules.one_of(self, "collective_dim", *((0, 1) if self.srcs[0].on_chip else (0,)))
+        self.check_sizes(self.srcs, self.dsts, _group_size(self.replica_group), 1)
+
+
+class reduce_scatter(Collective):
+    """Reduce all the ranks' tensors, and give each rank its own slice of dimension 0."""
+
+    reaches_sbuf = coalesces = True
+
+    srcs: list[In]
+    dsts: list[Out]
+    replica_group: ReplicaGroup
+    collective_dim: int
+    op: Operator
+    priority: int | None = None
+
+    def check(self) -> None:
+        self.check_lists(srcs=self.srcs, dsts=self.dsts)
+        rules.one_of(self, "collective_dim", 0)
+        self.check_reduction()
+        self.check_sizes(self.srcs, self.dsts, 1, _group_size(self.replica_group))
+
+
+class all_to_all(Collective):
+    """Split dimension 0 of an HBM tensor among the ranks, and join the pieces that arrive."""
+
+    coalesces = True
+
+    srcs: list[In]
+    dsts: list[Out]
+    replica_group: ReplicaGroup
+    collective_dim: int
+    priority: int | None = None
+
+    def check(self) -> None:
+        self.check_lists(srcs=self.srcs, dsts=self.dsts)
+        _group_size(self.replica_group)
+        rules.one_of(self, "collective_dim", 0)
+        self.check_sizes(self.srcs, self.dsts, 1, 1)
+
+
+class all_to_all_v(Collective):
+    """Send each rank a piece of an HBM tensor, with sizes that are known only on the device.
+
+    The rows of the uint32 `metadata_tensor` are the counts and offsets to send, the counts to
+    receive and, with `has_rdispls`, the offsets to receive at. It has a column for each rank.
+    """
+
+    srcs: list[In]
+    dsts: list[Out]
+    replica_group: ReplicaGroup
+    metadata_tensor: In
+    recv_counts_known: bool = False
+    has_rdispls: bool = False
+    priority: int | None = None
+
+    def check(self) -> None:
+        self.check_lists(srcs=self.srcs, dsts=self.dsts)
+        rules.dtype(self, ["uint32"], "metadata_tensor")
+        metadata, ranks = self.metadata_tensor, _group_size(self.replica_group)
+        wanted = (1,) * metadata.on_chip + (3 + bool(self.has_rdispls), ranks or metadata.shape[-1])
+        if metadata.shape != wanted:
+            message = f"`metadata_tensor` must have shape {wanted}, but is {metadata}"
+            advice = "it has a column for each rank, and 3 rows, or 4 with `has_rdispls`"
+            raise Fault(codes.SHAPE_MISMATCH, message, advice, operand="metadata_tensor")
+
+
+class all_gather_v(all_to_all_v):
+    """Send all ranks one piece of an HBM tensor. `metadata_tensor` is as for `all_to_all_v`."""
+
+    srcs: list[In]
+    dsts: list[Out]
+    replica_group: ReplicaGroup
+    metadata_tensor: In
+    recv_counts_known: bool = False
+    has_rdispls: bool = False
+    priority: int | None = None
+
+
+class collective_permute(Collective):
+    """Send an HBM tensor from the first rank of each pair to the second."""
+
+    srcs: list[In]
+    dsts: list[Out]
+    source_target_pairs: list[tuple[int, int]]
+    priority: int | None = None
+
+    def check(self) -> None:
+        self.check_lists(srcs=self.srcs, dsts=self.dsts)
+        pairs = self.source_target_pairs
+        if not _is_list_of(pairs, tuple) or any(len(pair) != 2 for pair in pairs):
+            message = f"`source_target_pairs` must be pairs of ranks, not {describe(pairs)}"
+            advice = "write `[(0, 1), (1, 0)]`"
+            raise Fault(codes.WRONG_ARGUMENTS, message, advice, operand="source_target_pairs")
+        self.check_sizes(self.srcs, self.dsts, 1, 1)
+
+
+class collective_permute_implicit(Collective):
+    """On each channel, send a tensor to the next rank of a ring and receive from the one before."""
+
+    reaches_sbuf = True
+
+    srcs_by_channel: list[list[In]]
+    dsts_by_channel: list[list[Out]]
+    replica_group: ReplicaGroup
+    channel_ids: tuple[int, ...] = (0,)
+    priority: int | None = None
+
+    def check(self) -> None:
+        _group_size(self.replica_group)
+        self.check_rings(
+            self.channel_ids,
+            srcs_by_channel=self.srcs_by_channel,
+            dsts_by_channel=self.dsts_by_channel,
+        )
+
+
+class collective_permute_implicit_reduce(Collective):
+    """Like `collective_permute_implicit`, sending `op(srcs0, srcs1)`."""
+
+    reaches_sbuf = True
+
+    srcs0_by_channel: list[list[In]]
+    srcs1_by_channel: list[list[In]]
+    dsts_by_channel: list[list[Out]]
+    replica_group: ReplicaGroup
+    op: Operator
+    channel_ids: tuple[int, ...] = (0,)
+    priority: int | None = None
+
+    def check(self) -> None:
+        _group_size(self.replica_group)
+        self.check_reduction()
+        self.check_rings(
+            self.channel_ids,
+            srcs0_by_channel=self.srcs0_by_channel,
+            srcs1_by_channel=self.srcs1_by_channel,
+            dsts_by_channel=self.dsts_by_channel,
+        )
+
+
+NAMES = {
+    value.__name__: value
+    for value in (ReplicaGroup, rank_id, collective_permute_implicit_current_processing_rank_id)
+}
