@@ -1,0 +1,77 @@
+"""Check AWS's NKI Library with the shapes of its own tests.
+
+The tests run once, as far as their call of a kernel, and the calls are kept in CACHE. This runs the
+checkout's code. It needs torch, scipy, ml_dtypes, allpairspy, attrs, cloudpickle and filelock.
+"""
+
+import argparse
+import os
+from multiprocessing import get_context
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from conformances import Outcome
+from neuron_kit.errors import KitError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkout", type=Path, help="aws-neuron/nki-library at commit d2ad3a5")
+    parser.add_argument("cache", type=Path, help="a folder for the collected cases and results")
+    parser.add_argument("--sample", type=int, metavar="N", help="N cases of each function")
+    parser.add_argument("--match", default="", help="only tests whose id contains this")
+    parser.add_argument("--run", default="latest", help="the name under which results are kept")
+    parser.add_argument("--resume", action="store_true", help="keep the run's earlier results")
+    parser.add_argument("--no-collect", action="store_true", help="use the cases collected so far")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+
+
+def judge(options: argparse.Namespace) -> Outcome:
+    if not (options.checkout / "src/nkilib_src").is_dir():
+        raise KitError(f"{options.checkout} is not a checkout of aws-neuron/nki-library")
+    os.environ.update(OMP_NUM_THREADS="1", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    try:
+        from conformances.library import environment, hollow, manifest, verdict, workers
+    except ModuleNotFoundError as error:
+        raise KitError(f"this subject needs the package {error.name}") from None
+
+    cache = options.cache.resolve()
+    run = cache / "runs" / Path(options.run).name
+    if not options.resume:
+        for old in run.glob("*.pickle"):
+            old.unlink()
+    for folder in (run, cache / "cases"):
+        folder.mkdir(parents=True, exist_ok=True)
+    library = environment.repaired_copy(options.checkout, cache)
+    os.chdir(cache)
+    environment.enter(library)
+    hollow.hollow_out_generators()
+    files = sorted(library.glob("test/integration/**/test_*.py"), key=os.path.getsize)
+    if not options.no_collect:
+        waiting = [(cache, file) for file in files if not workers.is_collected(cache, file)]
+        _in_processes(workers.collect, waiting, options.jobs)
+
+    cases, chosen, work = [], [], []
+    for stored in (workers.cases_file(cache, file) for file in files):
+        matching = [case for case in manifest.read(stored) if options.match in case.test]
+        picked = workers.sample(matching, options.sample)
+        done = {result.test for result in manifest.read(run / stored.name)}
+        if waiting := [case for case in picked if case.test not in done]:
+            work.append((waiting, run / stored.name))
+        cases += matching
+        chosen += picked
+    _in_processes(workers.check, work, options.jobs)
+    results = {each.test: each for file in run.glob("*.pickle") for each in manifest.read(file)}
+    return verdict.summarise(cases, chosen, results, library)
+
+
+def _in_processes(function, calls: list[tuple], jobs: int) -> None:
+    """A process for each call, since test files change global state as they load."""
+    running = []
+    for arguments in calls:
+        while len(running) >= jobs:
+            wait([process.sentinel for process in running])
+            running = [process for process in running if process.is_alive()]
+        running.append(get_context("fork").Process(target=function, args=arguments))
+        running[-1].start()
+    for process in running:
+        process.join()

@@ -1,0 +1,88 @@
+"""A repaired copy of the library, and the modules that its tests import."""
+
+import math
+import re
+import shutil
+import sys
+from pathlib import Path
+from types import ModuleType
+from unittest.mock import MagicMock
+
+import ml_dtypes
+import numpy as np
+
+from neuron_kit import nki
+from neuron_kit.arguments import DTYPE_SIZES
+from neuron_kit.nki.dtypes import FLOATS, PACKED
+from neuron_kit.target import Target
+
+NKI_VERSION = "0.3"
+#: They reach hosts, AWS services or the compiler, or draw charts.
+INERT = """boto3 botocore botocore.credentials botocore.exceptions fabric2 paramiko plotext
+    pytest_html pytest_html.extras aws_embedded_metrics aws_embedded_metrics.logger
+    aws_embedded_metrics.logger.metrics_context aws_embedded_metrics.serializers
+    aws_embedded_metrics.serializers.log_serializer neuronxcc neuronxcc.nki neuronxcc.starfish
+    neuronxcc.starfish.support test.utils.host_management test.utils.s3_utils
+    test.utils.sqs_emitter test.utils.test_orchestrator test.utils.kernel_tracer"""
+#: Faults of the published files: the path, a pattern and its replacement.
+REPAIRS = (
+    ("src/**/core/mlp/mlp.py", r'(?s)(    """\n)\n        TKG mode supports:.*?    """\n', r"\1"),
+    (
+        "test/**/test_qkv_tkg.py",
+        r"(?m)^import pytest$",
+        "import pytest\nfrom test.utils.common_dataclasses import Platforms",
+    ),
+)
+#: NumPy has no packed types, so each is a record of the right size that carries its name.
+PACKED_TYPES = {name: np.dtype([(name, f"u{DTYPE_SIZES[name]}")]) for name in PACKED}
+
+
+def repaired_copy(checkout: Path, cache: Path) -> Path:
+    copy = cache / "library"
+    if not copy.exists():
+        draft = cache / "library.draft"
+        for folder in ("src", "test"):
+            shutil.copytree(checkout / folder, draft / folder, dirs_exist_ok=True)
+        for glob, pattern, replacement in REPAIRS:
+            for file in draft.glob(glob):
+                text = re.sub(pattern, replacement, file.read_text("utf-8"), count=1)
+                file.write_text(text, "utf-8")
+        draft.rename(copy)
+    return copy
+
+
+def enter(library: Path) -> None:
+    """Make the library and its tests importable in this process."""
+    sys.path[:0] = [str(library), str(library / "src")]
+    sys.dont_write_bytecode = False
+    nki.install(Target("trn2", 2, NKI_VERSION))
+    sys.modules.update({name: MagicMock(__path__=[], __spec__=None) for name in INERT.split()})
+    sys.modules["neuronxcc.nki.typing"] = sys.modules["nki.typing"]
+    dtypes = ModuleType("neuron_dtypes")
+    vars(dtypes).update(
+        {name: name for name in DTYPE_SIZES},
+        static_cast=static_cast,
+        sizeinbytes=lambda dtype: numpy_dtype(dtype).itemsize,
+        finfo=lambda dtype: ml_dtypes.finfo(numpy_dtype(dtype)),
+        is_float_type=lambda dtype: dtype_name(numpy_dtype(dtype)) in FLOATS | PACKED,
+    )
+    sys.modules["neuron_dtypes"] = sys.modules["neuronxcc.starfish.support.dtype"] = dtypes
+    np.sctypeDict.update(PACKED_TYPES, tfloat32=np.float32)
+
+
+def numpy_dtype(dtype) -> np.dtype:
+    return PACKED_TYPES[dtype] if isinstance(dtype, str) and dtype in PACKED else np.dtype(dtype)
+
+
+def dtype_name(dtype) -> str:
+    fields = getattr(dtype, "names", None)
+    return fields[0] if fields else str(dtype).removeprefix("torch.")
+
+
+def static_cast(array, dtype):
+    """To and from a packed type, only the shape is right: the values are zeros."""
+    array, dtype = np.asanyarray(array), numpy_dtype(dtype)
+    if bool(dtype.names) == bool(array.dtype.names):
+        return array.astype(dtype)
+    last = math.ceil(array.shape[-1] / 4) if dtype.names else array.shape[-1] * 4
+    return np.zeros((*array.shape[:-1], last), dtype)
