@@ -97,6 +97,10 @@ class dma_transpose(Transfer):
         axes = _TRANSPOSED_AXES[len(shape)]
         rules.one_of(self, "axes", axes, None)
         rules.shape(self, "dst", shape[-1], self.src.size // shape[-1], f"`src` permuted by {axes}")
+        if self.target.since("0.4"):
+            permuted = tuple(shape[axis] for axis in axes)
+            wanted = f"have exactly the shape of `src` permuted, {permuted}"
+            rules.require(self, self.dst.shape == permuted, codes.SHAPE_MISMATCH, "dst", wanted)
         if self.src.indirect == "vector":
             self._check_gather()
         else:

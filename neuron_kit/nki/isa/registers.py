@@ -71,20 +71,25 @@ for _name in ("neg", *PYTHON_OPERATORS, *(f"r{name}" for name in PYTHON_OPERATOR
     setattr(NkiScalar, f"__{_name}__", NkiScalar._derived)
 
 
+def _check_width(function: str, name: str, tensor: Tensor) -> None:
+    if type(tensor) is Tensor and tensor.dtype != NkiScalar.dtype:
+        message = f"`{name}` of `{function}` must be int32, but is {tensor.layout}"
+        advice = "go through an int32 tile with `nisa.tensor_copy`"
+        active.tracer.report(Fault(codes.WRONG_DTYPE, message, advice, operand=name))
+
+
 def scalar_load(src: Tensor) -> NkiScalar:
     """The value of an int32 tensor of one element, for offsets, arithmetic and loop bounds."""
     scalar = NkiScalar()
-    if type(src) is Tensor and src.dtype != scalar.dtype:
-        message = f"`src` of `scalar_load` must be int32, but is {src.layout}"
-        advice = "cast it with `nisa.tensor_copy` into an int32 tile"
-        active.tracer.report(Fault(codes.WRONG_DTYPE, message, advice, operand="src"))
+    _check_width("scalar_load", "src", src)
     register_load.issue(scalar, src)
     return scalar
 
 
-def scalar_store(dst: Tensor, src: NkiScalar) -> None:
-    """Write a scalar to a tensor of one element."""
-    register_store.issue(dst, src)
+def scalar_store(dst: Tensor, value: NkiScalar) -> None:
+    """Write a scalar to an int32 tensor of one element."""
+    _check_width("scalar_store", "dst", dst)
+    register_store.issue(dst, value)
 
 
 def get_nc_sub_version() -> int:
