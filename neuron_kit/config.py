@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from neuron_kit.errors import KitError
 from neuron_kit.paths import CONFIG_NAME
-from neuron_kit.target import Target
+from neuron_kit.target import NKI_CHOICES, Target
 
 if TYPE_CHECKING:
     from yaml import Node
@@ -88,6 +88,10 @@ def retarget(base: Target, target: str | None, lnc: int | None, nki: str | None 
     chosen = Target(target or base.target, 1, nki or base.nki)
     inherited = 1 if chosen.generation == 2 else base.lnc
     return Target(chosen.target, inherited if lnc is None else lnc, chosen.nki)
+
+
+def _nki_choice(text: str) -> str:
+    return text if text in NKI_CHOICES else nki_release(text)
 
 
 def nki_release(text: str) -> str:
@@ -264,7 +268,7 @@ _TOP_LEVEL: dict[str, Callable[[Node], object]] = {
     "version": _version,
     "target": _chip,
     "lnc": _lnc,
-    "nki": _target_part("nki", lambda node: nki_release(_text(node))),
+    "nki": _target_part("nki", lambda node: _nki_choice(_text(node))),
     "exclude": _texts,
     "python_path": _texts,
     "time_limit": _seconds,

@@ -22,6 +22,8 @@ class Function:
     node: ast.FunctionDef
     #: The module's names, if it was loaded.
     namespace: Mapping[str, object] | None = None
+    #: Variables of the function that made this one.
+    captured_names: tuple[str, ...] = ()
 
     @functools.cached_property
     def aliases(self) -> dict[str, str]:
@@ -82,9 +84,12 @@ def definition_of(value: object, sources: Mapping[str, Source]) -> Function | No
     source = sources.get(code.co_filename)
     if source is None or is_installed(code.co_filename):
         return None
-    for node in _definitions(source.tree).get(code.co_name, []):
+    candidates = _definitions(source.tree).get(code.co_name, [])
+    if "<locals>" in value.__qualname__ and not hasattr(value, "__wrapped__"):
+        candidates = [node for node in ast.walk(source.tree) if isinstance(node, ast.FunctionDef)]
+    for node in candidates:
         if _first_line(node) <= code.co_firstlineno <= node.lineno:
-            return Function(source, node, value.__globals__)
+            return Function(source, node, value.__globals__, code.co_freevars)
     return None
 
 

@@ -48,7 +48,7 @@ def static_findings(
         seen.add(function.node)
         for node, in_branch, probing in _walk(function.node):
             conditional = optional or in_branch
-            found = unsupported_python(node, function, target, function is kernel)
+            found = unsupported_python(node, function, target)
             if not found and not probing:
                 found = _api_fault(node, function, target)
             if found:

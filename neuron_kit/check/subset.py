@@ -1,4 +1,4 @@
-"""The Python that NKI's parser refuses. From NKI 0.7 kernels are traced, and all of it is valid."""
+"""The Python that NKI's parser refuses. The tracer, NKI 0.7's default, accepts all of it."""
 
 from __future__ import annotations
 
@@ -22,10 +22,8 @@ _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
 }
 
 
-def unsupported_python(
-    node: ast.AST, function: Function, target: Target, is_kernel: bool
-) -> Diagnostic | None:
-    if target.since("0.7") or not isinstance(node, (ast.expr, ast.stmt)):
+def unsupported_python(node: ast.AST, function: Function, target: Target) -> Diagnostic | None:
+    if not target.uses_parser or not isinstance(node, (ast.expr, ast.stmt)):
         return None
     where: ast.expr | ast.stmt = node
     if type(node) in _REFUSED:
@@ -33,18 +31,21 @@ def unsupported_python(
     elif isinstance(node, ast.For) and not isinstance(node.target, ast.Name):
         where, what = node.target, "unpacking in a `for` target"
         advice = "loop over one variable, and unpack it in the loop's body"
-    elif isinstance(node, ast.FunctionDef) and is_kernel and node.args.kwonlyargs:
+    elif isinstance(node, ast.FunctionDef) and node.args.kwonlyargs:
         what, advice = "keyword-only parameters", "remove the `*` from the signature"
     elif isinstance(node, ast.Call) and (name := _inner_function(node.func, function)):
         where, what = node.func, f"a call of the inner function `{name}`"
         advice = f"move `{name}` to the top level of the module, and pass it what it uses"
+    elif isinstance(node, ast.Name) and node.id in function.captured_names:
+        what = f"`{node.id}`, a variable of the enclosing function,"
+        advice = f"make `{node.id}` a parameter, or a constant of the module"
     else:
         return None
     found = Diagnostic(
         codes.UNSUPPORTED_PYTHON,
         "error",
         f"NKI {target.nki} does not accept {what} in a kernel",
-        help=f"{advice}; NKI 0.7 accepts it as it is",
+        help=f"{advice}; the tracer of NKI 0.7 accepts it as it is",
     )
     return located(found, function.source, where)
 

@@ -23,7 +23,7 @@ from neuron_kit.load.inputs import parse_inputs
 from neuron_kit.load.kernels import may_hold_kernels
 from neuron_kit.paths import find_workspace
 from neuron_kit.report import FileReport
-from neuron_kit.target import GENERATIONS, NKI_VERSIONS
+from neuron_kit.target import GENERATIONS, NKI_CHOICES
 
 _KERNEL_OPTIONS = (
     click.argument("paths", nargs=-1, type=click.Path(path_type=Path)),
@@ -36,7 +36,7 @@ _KERNEL_OPTIONS = (
     ),
     click.option("--target", type=click.Choice(list(GENERATIONS), case_sensitive=False)),
     click.option("--lnc", type=click.IntRange(1, 2), help="NeuronCores that run the kernel."),
-    click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_VERSIONS)}."),
+    click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_CHOICES)}."),
 )
 
 

@@ -11,7 +11,7 @@ from neuron_kit.cli.output import use_color
 from neuron_kit.config import load_config
 from neuron_kit.report import FileReport
 from neuron_kit.sdk.settings import record
-from neuron_kit.target import GENERATIONS, NKI_VERSIONS
+from neuron_kit.target import GENERATIONS, NKI_CHOICES
 from neuron_kit.workspace.bundle import example_files
 from neuron_kit.workspace.changes import refuse_obstacles
 from neuron_kit.workspace.configuration import choose_target
@@ -27,7 +27,7 @@ from neuron_kit.workspace.summary import Summary, kernel_files
 @click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--target", metavar="CHIP", help=f"One of {', '.join(GENERATIONS)}.")
 @click.option("--lnc", type=int, help="NeuronCores that run a kernel: 1 or 2.")
-@click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_VERSIONS)}.")
+@click.option("--nki", metavar="VERSION", help=f"One of {', '.join(NKI_CHOICES)}.")
 @click.option("--sdk", metavar="PATH", help="The Neuron SDK's environment or Python, or `none`.")
 @click.option("--remote", metavar="SSH_ALIAS", help="Compile on this host, or `none`.")
 @format_option()

@@ -206,7 +206,7 @@ def modules(target: Target) -> dict[str, ModuleType]:
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(made[parent], child, module)
-    vars(made["nki"])["__version__"] = f"{target.nki}.0"
+    vars(made["nki"])["__version__"] = f"{target.release}.0"
     return made
 
 

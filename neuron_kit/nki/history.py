@@ -85,7 +85,7 @@ def version_fault(dotted: str, shown: str, target: Target) -> Fault | None:
 
 def register_loop_fault(form: str, successor: str, target: Target) -> Fault | None:
     advice = f"move the body into a function, and pass that to `{successor}`"
-    if target.since("0.7"):
+    if not target.uses_parser:
         return Fault(codes.REMOVED_API, f"`{form}` does not compile from NKI 0.7 on", advice)
     if target.since("0.6"):
         message = f"`{form}` is deprecated, and fails from NKI 0.7 on"

@@ -23,7 +23,7 @@ class VirtualRegister:
         return active.tracer.branch_on(self)
 
     def _compute(self, _: object = None) -> Any:
-        if active.target.since("0.7"):
+        if not active.target.uses_parser:
             raise NotCovered("Python arithmetic on a register")
         return active.tracer.fail(
             Fault(

@@ -164,8 +164,8 @@ def _standing(own: Sequence[Diagnostic], opinion: Opinion) -> list[Diagnostic]:
 
 
 def _version_notes(kernel: KernelVerdict, sdk: Sdk) -> list[Diagnostic]:
-    release = nki_release(sdk.nki_version or kernel.assumed.nki)
-    if release == kernel.assumed.nki:
+    release = nki_release(sdk.nki_version or kernel.assumed.release)
+    if release == kernel.assumed.release:
         return []
     message = f"the SDK has NKI {release}, but the kit's check assumed {kernel.assumed.nki}"
     advice = f"set `nki: {release}` in neuron-kit.yaml, or pass `--nki {release}`"

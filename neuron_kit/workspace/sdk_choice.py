@@ -88,7 +88,7 @@ def suggested_target(sdk: Sdk | None) -> Target:
 def differences(sdk: Sdk, assumed: Target) -> list[tuple[str, str]]:
     """Where the SDK or its device is not what checks assume, with the option that follows it."""
     suggested, found = suggested_target(sdk), []
-    if suggested.nki != assumed.nki:
+    if suggested.release != assumed.release:
         fact = f"the SDK has NKI {nki_release(sdk.nki_version)}, and checks assume {assumed.nki}"
         found.append((fact, f"--nki {suggested.nki}"))
     if sdk.device and sdk.device.target and suggested.generation != assumed.generation:
