@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from neuron_kit.nki.layout import Layout, merged_runs
 from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.trace import Allocation
 
 #: Masks for more rows or columns than this would cost more than they are worth.
 WIDEST = 1 << 24
@@ -123,3 +124,35 @@ def locate(gap: tuple[int, int], whole: Layout) -> str:
         element // stride % size for size, stride in zip(whole.shape, whole.strides, strict=True)
     ]
     return str(index)
+
+
+def overlap(one: Footprint, other: Footprint) -> bool:
+    return bool(
+        one.columns & other.columns and one.rows << one.first_row & other.rows << other.first_row
+    )
+
+
+class Written(dict[Allocation, "Coverage | None"]):
+    """What has been written of each allocation. None means all of it, or that nobody can tell."""
+
+    def add(self, tensor: Tensor) -> None:
+        allocation = tensor.allocation
+        area = None if tensor.layout is allocation.layout else footprint(tensor)
+        if area is None:
+            self[allocation] = None
+            return
+        if allocation not in self:
+            self[allocation] = Coverage()
+        if coverage := self[allocation]:
+            coverage.add(area)
+
+    def gaps(self, tensor: Tensor) -> list[tuple[int, int]]:
+        """The parts of a view that are certainly unwritten."""
+        coverage = self.get(tensor.allocation, _NOTHING)
+        if coverage is None or tensor.allocation.suspect:
+            return []
+        area = footprint(tensor)
+        return coverage.missing(area) if area else []
+
+
+_NOTHING = Coverage()

@@ -5,67 +5,99 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from neuron_kit import codes
-from neuron_kit.check.coverage import Coverage, footprint, locate, size_of
-from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.check.accumulation import MATMULS, Accumulators
+from neuron_kit.check.coverage import Written, locate, size_of
+from neuron_kit.check.garbage import reaching_outputs
+from neuron_kit.check.outputs import unwritten_outputs
+from neuron_kit.check.races import check_cores
+from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.nki.enums import PSUM, SHARED_HBM
 from neuron_kit.nki.faults import Fault
-from neuron_kit.nki.instruction import Instruction
-from neuron_kit.nki.isa.matmul import nc_matmul
 from neuron_kit.nki.source import diagnose
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Allocation, Site, Trace
 
-#: What has been written of each allocation. None means all of it, or that there is no telling.
-Written = dict[Allocation, "Coverage | None"]
-
 
 def check_dataflow(traces: list[Trace]) -> list[Diagnostic]:
-    found: list[Diagnostic] = []
-    written = [_follow(trace, found) for trace in traces]
+    cores = [_Core(trace) for trace in traces]
+    for core in cores:
+        core.follow()
+    found = [each for core in cores for each in core.found.values()]
     if all(trace.complete for trace in traces):
-        found += _unwritten_outputs(traces, written)
+        for core in cores:
+            found += core.escapes([other for other in cores if other is not core])
+        found += unwritten_outputs(traces, [core.written for core in cores])
+        if len(traces) == 2:
+            found += check_cores(*traces)
     return found
 
 
-def _follow(trace: Trace, found: list[Diagnostic]) -> Written:
-    written: Written = dict.fromkeys(tensor.allocation for tensor in trace.inputs)
-    for form, site, values in trace.steps:
-        for position in form.reads:
-            tensor = values[position]
-            if written.get(tensor.allocation, True) is not None and tensor.layout.on_chip:
-                found += _read(tensor, form, position, site, written)
-        for position in form.writes:
-            tensor = values[position]
-            allocation = tensor.allocation
-            if written.get(allocation, True) is None:
-                continue
-            if type(form) is nc_matmul and form.accumulate:
-                found += _accumulation(tensor, site, written)
-            area = None if tensor.layout is allocation.layout else footprint(tensor)
-            if area is None:
-                written[allocation] = None
-            else:
-                coverage = written.get(allocation) or written.setdefault(allocation, Coverage())
-                assert coverage is not None
-                coverage.add(area)
-    return written
+class _Core:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.written = Written((tensor.allocation, None) for tensor in trace.inputs)
+        self.found: dict[tuple[Site, str], Diagnostic] = {}
+        #: The first read of unwritten elements in each allocation. They may be mere padding.
+        self._doubts: dict[Allocation, tuple[Site, Fault]] = {}
 
+    def follow(self) -> None:
+        written = self.written
+        state = written.get
+        accumulators = Accumulators(written, self._report)
+        touched = accumulators.touched
+        for step, (form, site, values) in enumerate(self.trace.steps):
+            for position in form.reads:
+                tensor = values[position]
+                if state(tensor.allocation, True) is not None:
+                    self._read(tensor, step, position)
+                if tensor.dynamic:
+                    self._read_index(tensor, step, position)
+                if tensor.layout.buffer is PSUM:
+                    accumulators.touch(tensor, site, None)
+            for position in form.writes:
+                tensor = values[position]
+                unfinished = state(tensor.allocation, True) is not None
+                if tensor.dynamic:
+                    self._read_index(tensor, step, position)
+                if tensor.layout.buffer is PSUM:
+                    if form.mnemonic not in MATMULS:
+                        accumulators.touch(tensor, site, form)
+                    elif unfinished or tensor.allocation in touched:
+                        accumulators.matmul(tensor, site, form)
+                if unfinished:
+                    written.add(tensor)
 
-def _gaps(tensor: Tensor, written: Written) -> list[tuple[int, int]]:
-    area = footprint(tensor)
-    if area is None or tensor.allocation.suspect:
-        return []
-    return (written.get(tensor.allocation) or Coverage()).missing(area)
+    def _report(self, fault: Fault, site: Site, subject: Allocation, *notes: Note) -> None:
+        if (site, fault.code) not in self.found:
+            self.found[site, fault.code] = diagnose(fault, site, subject, notes)
 
+    def _read_index(self, tensor: Tensor, step: int, position: int) -> None:
+        index = tensor.dynamic and tensor.dynamic.source
+        if isinstance(index, Tensor) and index.allocation not in self.written:
+            self._read(index, step, position, "the index of ")
 
-def _read(
-    tensor: Tensor, form: Instruction, position: int, site: Site, written: Written
-) -> Iterator[Diagnostic]:
-    gaps = _gaps(tensor, written)
-    if not gaps:
-        return
-    allocation = tensor.allocation
-    name = next(name for name, at in form.positions.items() if at == position)
-    if allocation in written:
+    def _read(self, tensor: Tensor, step: int, position: int, role: str = "") -> None:
+        allocation = tensor.allocation
+        if allocation in self._doubts or not (gaps := self.written.gaps(tensor)):
+            return
+        form, site, _ = self.trace.steps[step]
+        name = next(name for name, at in form.positions.items() if at == position)
+        if allocation.layout.on_chip and allocation not in self.written:
+            if self._is_alias(allocation):
+                self.written[allocation] = None
+                return
+            # A loop on the device may run no times at all.
+            certain = all(loop.trips for loop in self.trace.loops if loop.start <= step < loop.end)
+            fault = Fault(
+                codes.UNWRITTEN_READ,
+                f"{role}`{name}` is read, but nothing has written it",
+                "a new tile holds garbage: load it, or clear it with `nisa.memset`",
+                operand=name,
+                severity="error" if certain else "warning",
+            )
+            self.written[allocation] = None
+            self._report(fault, site, allocation)
+            return
         fault = Fault(
             codes.UNWRITTEN_READ,
             f"`{name}` reads {size_of(gaps) // allocation.layout.itemsize:,} elements that nothing "
@@ -75,58 +107,38 @@ def _read(
             operand=name,
             severity="warning",
         )
-    else:
-        fault = Fault(
-            codes.UNWRITTEN_READ,
-            f"`{name}` is read, but nothing has written it",
-            "a new tile holds garbage: load it, or clear it with `nisa.memset`",
-            operand=name,
+        self._doubts[allocation] = site, fault
+
+    def _is_alias(self, tile: Allocation) -> bool:
+        """Whether the kernel placed the tile over one that it has written."""
+        if not tile.address:
+            return False
+        first = tile.address[1]
+        end = first + tile.layout.free * tile.layout.itemsize
+        return any(
+            other.address[1] < end
+            and first < other.address[1] + other.layout.free * other.layout.itemsize
+            for other in reversed(self.written)
+            if other.address and other.layout.buffer is tile.layout.buffer
         )
-    written[allocation] = None
-    yield diagnose(fault, site, allocation)
 
-
-def _accumulation(dst: Tensor, site: Site, written: Written) -> Iterator[Diagnostic]:
-    if _gaps(dst, written):
-        fault = Fault(
-            codes.STALE_ACCUMULATOR,
-            "`accumulate=True` adds to PSUM that no matmul has started",
-            "pass `accumulate=(k > 0)`, or leave it out",
-            operand="accumulate",
-        )
-        dst.allocation.suspect = True
-        yield diagnose(fault, site, dst.allocation)
-
-
-def _unwritten_outputs(traces: list[Trace], written: list[Written]) -> Iterator[Diagnostic]:
-    """An output is finished if the cores write all of it between them."""
-    for copies in zip(*(trace.outputs for trace in traces), strict=False):
-        allocation, area = copies[0].allocation, footprint(copies[0])
-        states = [
-            state.get(copy.allocation, Coverage())
-            for copy, state in zip(copies, written, strict=True)
-        ]
-        unknown = None in states or any(copy.allocation.suspect for copy in copies)
-        if unknown or area is None or allocation.site is None or allocation.layout.on_chip:
-            continue
-        together = Coverage()
-        for state in states:
-            assert state is not None
-            together.update(state)
-        if gaps := together.missing(area):
-            yield diagnose(_unwritten_output(copies[0], gaps), allocation.site)
-
-
-def _unwritten_output(output: Tensor, gaps: list[tuple[int, int]]) -> Fault:
-    whole = output.allocation.layout
-    count = size_of(gaps) // output.layout.itemsize
-    if count >= output.size:
-        message = f"the kernel returns {whole}, but never writes it"
-        return Fault(codes.UNWRITTEN_OUTPUT, message, "store the result with `nisa.dma_copy`")
-    return Fault(
-        codes.UNWRITTEN_OUTPUT,
-        f"the kernel returns {whole}, but leaves {count:,} of its {output.size:,} elements "
-        f"unwritten, from {locate(gaps[0], whole)} on",
-        "count tiles with `(n + size - 1) // size`, and shorten the last one with `min`",
-        severity="warning",
-    )
+    def escapes(self, others: list[_Core]) -> Iterator[Diagnostic]:
+        """The doubtful reads whose unwritten elements end up in an output."""
+        if not self._doubts:
+            return
+        # The other core may have written the rest of a shared tensor.
+        theirs = {
+            each.layout
+            for core in others
+            for each in core.written
+            if each.site and each.layout.buffer is SHARED_HBM
+        }
+        origins = {
+            allocation: site
+            for allocation, (site, _) in self._doubts.items()
+            if allocation.layout not in theirs
+        }
+        for origin, store in reaching_outputs(self.trace, origins).items():
+            allocation = next(each for each, site in origins.items() if site is origin)
+            note = Note("they reach an output here", store.file, store.line)
+            yield diagnose(self._doubts[allocation][1], origin, allocation, [note])

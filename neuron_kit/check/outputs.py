@@ -1,4 +1,4 @@
-"""What a kernel may return."""
+"""What a kernel may return, and whether it finishes writing it."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from neuron_kit import codes
+from neuron_kit.check.coverage import Coverage, Written, footprint, locate, size_of
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.nki.enums import SHARED_HBM
 from neuron_kit.nki.faults import Fault, is_poisoned
 from neuron_kit.nki.source import definition_site, diagnose
+from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Trace
 
 
@@ -40,3 +42,37 @@ def check_result(function: Callable[..., Any], returned: Any, trace: Trace) -> I
             message = f"the kernel returns this tensor, but it is in {output.buffer.name}"
             fault = Fault(codes.BAD_KERNEL_OUTPUT, message, advice, operand="buffer")
             yield diagnose(fault, allocation.site)
+
+
+def unwritten_outputs(traces: list[Trace], written: list[Written]) -> Iterator[Diagnostic]:
+    """An output is finished if the cores write all of it between them."""
+    for copies in zip(*(trace.outputs for trace in traces), strict=False):
+        allocation, area = copies[0].allocation, footprint(copies[0])
+        states = [
+            state.get(copy.allocation, Coverage())
+            for copy, state in zip(copies, written, strict=True)
+        ]
+        unknown = None in states or any(copy.allocation.suspect for copy in copies)
+        if unknown or area is None or allocation.site is None or allocation.layout.on_chip:
+            continue
+        together = Coverage()
+        for state in states:
+            assert state is not None
+            together.update(state)
+        if gaps := together.missing(area):
+            yield diagnose(_unwritten_output(copies[0], gaps), allocation.site)
+
+
+def _unwritten_output(output: Tensor, gaps: list[tuple[int, int]]) -> Fault:
+    whole = output.allocation.layout
+    count = size_of(gaps) // output.layout.itemsize
+    if count >= output.size:
+        message = f"the kernel returns {whole}, but never writes it"
+        return Fault(codes.UNWRITTEN_OUTPUT, message, "store the result with `nisa.dma_copy`")
+    return Fault(
+        codes.UNWRITTEN_OUTPUT,
+        f"the kernel returns {whole}, but leaves {count:,} of its {output.size:,} elements "
+        f"unwritten, from {locate(gaps[0], whole)} on",
+        "count tiles with `(n + size - 1) // size`, and shorten the last one with `min`",
+        severity="warning",
+    )

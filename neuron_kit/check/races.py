@@ -1,0 +1,174 @@
+"""What the two cores of LNC 2 do to shared HBM between the points where they meet."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from neuron_kit import codes
+from neuron_kit.check.coverage import Coverage, Footprint, footprint, overlap
+from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.nki.enums import SHARED_HBM
+from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.instruction import Instruction
+from neuron_kit.nki.source import diagnose
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.trace import Allocation, Site, Trace
+
+_MEETINGS = ("core_barrier", "sendrecv")
+
+
+class Access(NamedTuple):
+    tensor: Tensor
+    site: Site
+    step: int
+    writes: bool
+
+
+#: By shared tensor and by the number of meetings that came before.
+Accesses = dict[tuple[object, int], list[Access]]
+
+
+def check_cores(first: Trace, second: Trace) -> Iterator[Diagnostic]:
+    # A failed instruction is missing from its trace, and may have been a barrier.
+    if any(each.suspect for trace in (first, second) for each in trace.allocations):
+        return
+    if unmatched := list(_unmatched(first, second)):
+        yield from unmatched
+        return
+    ours, theirs = _accesses(first), _accesses(second)
+    sources: list[dict[int, int]] = []
+    reported: set[Site] = set()
+    for key, mine in ours.items():
+        yours = theirs.get(key, [])
+        if not any(access.writes for access in (*mine, *yours)):
+            continue
+        for core, (own, other) in enumerate(((mine, yours), (yours, mine))):
+            for access, rival in _conflicts(own, other, reported):
+                if access.writes:
+                    # Cores often store the same result twice, which does no harm.
+                    if core or key[1]:
+                        continue
+                    sources = sources or [_sources(first), _sources(second)]
+                    if sources[0][access.step] == sources[1][rival.step]:
+                        continue
+                reported.add(access.site)
+                yield _race(access, rival, core)
+
+
+def _unmatched(first: Trace, second: Trace) -> Iterator[Diagnostic]:
+    if first.loops or second.loops:
+        return
+    for name in _MEETINGS:
+        sites = [
+            [site for form, site, _ in trace.steps if form.mnemonic == name]
+            for trace in (first, second)
+        ]
+        fewer, more = sorted(sites, key=len)
+        if len(fewer) < len(more):
+            fault = Fault(
+                codes.UNMATCHED_BARRIER,
+                f"the cores call `{name}` a different number of times: {len(sites[0])} on core 0 "
+                f"and {len(sites[1])} on core 1",
+                "call it on both cores, outside any branch on `nl.program_id`",
+                severity="warning",
+            )
+            matched = {_place(site) for site in fewer}
+            yield diagnose(fault, next((s for s in more if _place(s) not in matched), more[-1]))
+
+
+def _place(site: Site | None) -> object:
+    return site and (site.code, site.instruction, _place(site.caller))
+
+
+def _identities(trace: Trace) -> dict[Allocation, object]:
+    """Names for shared tensors on which the two traces agree."""
+    names: dict[Allocation, object] = {each.allocation: at for at, each in enumerate(trace.inputs)}
+    seen: Counter[object] = Counter()
+    for each in trace.allocations:
+        if each.layout.buffer is SHARED_HBM:
+            key = each.name or _place(each.site), each.layout
+            seen[key] += 1
+            names[each] = key, seen[key]
+    return names
+
+
+def _meets(form: Instruction) -> bool:
+    return form.mnemonic in _MEETINGS or form.module != "nki.isa"
+
+
+def _accesses(trace: Trace) -> Accesses:
+    names, meetings = _identities(trace), 0
+    accesses: Accesses = {}
+    for step, (form, site, values) in enumerate(trace.steps):
+        if form.computes:
+            continue
+        if _meets(form):
+            meetings += 1
+            continue
+        for position in form.reads + form.writes:
+            tensor = values[position]
+            if tensor.allocation in names:
+                access = Access(tensor, site, step, position in form.writes)
+                accesses.setdefault((names[tensor.allocation], meetings), []).append(access)
+    return accesses
+
+
+def _conflicts(
+    own: list[Access], other: list[Access], reported: set[Site]
+) -> Iterator[tuple[Access, Access]]:
+    """Accesses to bytes that the other core writes, but for reads of what this one wrote too."""
+    stores = [(area, each) for each in other if each.writes and (area := footprint(each.tensor))]
+    if not stores:
+        return
+    rows_of: dict[int, int] = {}
+    for where, _ in stores:
+        rows_of[where.columns] = rows_of.get(where.columns, 0) | where.rows << where.first_row
+    foreign = [Footprint(rows, 0, columns) for columns, rows in rows_of.items()]
+    written, last = Coverage(), dict(stores)
+    for access in own:
+        area = footprint(access.tensor)
+        if area is None:
+            continue
+        if access.writes:
+            written.add(area)
+        if access.site in reported or not any(overlap(area, each) for each in foreign):
+            continue
+        if access.writes and area in last:
+            yield access, last[area]
+        elif not access.writes:
+            parts = [Footprint(rows, 0, columns) for rows, columns in written.missing(area)]
+            rivals = (store for part in parts for where, store in stores if overlap(where, part))
+            if rival := next(rivals, None):
+                yield access, rival
+
+
+def _sources(trace: Trace) -> dict[int, int]:
+    """For each transfer, a digest of the inputs and constants that its data comes from."""
+    digests = {each.allocation: at for at, each in enumerate(trace.inputs)}
+    transfers = {}
+    for step, (form, _, values) in enumerate(trace.steps):
+        read = [(digests.get(values[at].allocation), values[at].offset) for at in form.reads]
+        constants = [value for value in values if type(value) in (int, float)]
+        digest = hash((form.mnemonic, *read, *constants))
+        if not form.computes:
+            transfers[step] = digest
+        for position in form.writes:
+            dst = values[position]
+            whole = dst.layout is dst.allocation.layout
+            earlier = None if whole else digests.get(dst.allocation)
+            digests[dst.allocation] = hash((digest, dst.offset, earlier))
+    return transfers
+
+
+def _race(access: Access, rival: Access, core: int) -> Diagnostic:
+    if access.writes:
+        message = "both cores write these elements, from different data"
+        advice = "give each core its own part, by `nl.program_id(0)`"
+    else:
+        message = f"core {core} reads elements that core {1 - core} writes, with no barrier between"
+        advice = "call `nisa.core_barrier(tensor, (0, 1))` on both cores, between the two"
+    fault = Fault(codes.RACE_BETWEEN_CORES, message, advice, severity="warning")
+    note = Note(f"core {1 - core} writes them here", rival.site.file, rival.site.line)
+    return diagnose(fault, access.site, access.tensor.allocation, [note])
