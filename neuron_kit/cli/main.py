@@ -25,6 +25,7 @@ COMMANDS = {
     "recommend": "Rank the best optimisations for a kernel or a profile.",
     "port": "Port a Hugging Face model to Trainium, and prove the port.",
     "equivalence": "Find the first module in which a port differs from HuggingFace.",
+    "migrate": "Upgrade neuronxcc.nki and Beta 2 kernels to the current API.",
     "explain": "Explain a diagnostic code.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",

@@ -1,0 +1,107 @@
+"""One file's migration: the rewrites in their order, and what they leave."""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import dataclass
+from importlib.util import decode_source
+from pathlib import Path
+
+import libcst as cst
+
+from neuron_kit.errors import KitError
+from neuron_kit.load.source import SourceFault, read_source
+from neuron_kit.migrate import syntax
+from neuron_kit.migrate.arguments import Arguments
+from neuron_kit.migrate.blocks import Blocks
+from neuron_kit.migrate.destinations import Destinations
+from neuron_kit.migrate.imports import Imports
+from neuron_kit.migrate.indices import rewrite_grids
+from neuron_kit.migrate.leftovers import Leftover, find_leftovers
+from neuron_kit.migrate.syntax import Names
+from neuron_kit.migrate.tiles import Tiles
+from neuron_kit.target import Target
+
+_MIXED = Leftover(
+    1,
+    "this file imports both `neuronxcc.nki` and `nki`, so its Beta 1 code is left alone",
+    "move the Beta 1 kernels to a file of their own, and migrate that",
+)
+
+
+@dataclass(frozen=True)
+class Migration:
+    before: bytes
+    after: bytes
+    #: Their lines are those of `after`.
+    leftovers: list[Leftover]
+
+    @property
+    def changed(self) -> bool:
+        return self.before != self.after
+
+    def diff(self, name: str) -> str:
+        old, new = (decode_source(each).split("\n") for each in (self.before, self.after))
+        return "\n".join(difflib.unified_diff(old, new, name, name, lineterm=""))
+
+
+def migrate_file(path: Path, target: Target) -> Migration:
+    """Writes nothing."""
+    try:
+        read_source(path)
+        return migrate_source(path.read_bytes(), target)
+    except SourceFault as fault:
+        found = fault.diagnostic
+        raise KitError(f"cannot migrate {path}: line {found.line}: {found.message}") from None
+    except cst.ParserSyntaxError as error:
+        raise KitError(f"cannot migrate {path}: line {error.raw_line}: {error.message}") from None
+    except RecursionError:
+        raise KitError(f"cannot migrate {path}: an expression is nested too deeply") from None
+
+
+def migrate_source(source: bytes, target: Target) -> Migration:
+    module = cst.parse_module(source)
+    names = Names(module)
+    # Current kernels borrow `neuronxcc.nki.typing` and the like, which makes them no Beta 1 code.
+    core = [
+        dotted
+        for _, dotted in names.imports
+        if syntax.current(dotted) in ("nki", "nki.jit")
+        or syntax.current(dotted).startswith(("nki.language", "nki.isa"))
+    ]
+    if not core:
+        return Migration(source, source, [])
+    ages = set(map(syntax.is_legacy, core))
+    if len(ages) == 2:
+        return Migration(source, source, [_MIXED])
+    new = module.visit(_Functions(names, target, legacy=True in ages))
+    new = new.visit(Imports(names, new))
+    after = source if new.code == module.code else new.bytes
+    return Migration(source, after, find_leftovers(cst.parse_module(after), target))
+
+
+class _Functions(cst.CSTTransformer):
+    """Each outermost function is rewritten with the functions inside it, which share its tiles."""
+
+    def __init__(self, names: Names, target: Target, legacy: bool) -> None:
+        self._names = names
+        self._target = target
+        self._legacy = legacy
+
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> bool:
+        return False
+
+    def leave_FunctionDef(self, _: cst.FunctionDef, function: cst.FunctionDef) -> cst.FunctionDef:
+        names = self._names
+        if not any(names.of(node).startswith("nki") for node in syntax.walk(function)):
+            return function
+        function = _apply(Arguments(names, function, self._target), function)
+        if self._legacy:
+            function = rewrite_grids(names, function)
+            for rewrite in (Tiles, Blocks, Destinations):
+                function = _apply(rewrite(names, function), function)
+        return function
+
+
+def _apply(rewrite: cst.CSTTransformer, function: cst.FunctionDef) -> cst.FunctionDef:
+    return cst.ensure_type(function.visit(rewrite), cst.FunctionDef)
