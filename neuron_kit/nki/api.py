@@ -59,6 +59,10 @@ class Annotation:
         return cls
 
 
+class Options(NKIObject):
+    """Settings for the compiler, which change nothing in a trace."""
+
+
 class NkiValidationError(Exception):
     pass
 
@@ -98,7 +102,7 @@ def namespaces() -> dict[str, dict[str, Any]]:
         },
         "nki.isa.constants": dict(enums.ISA_ENUMS),
         "nki.collectives": dict(collectives.NAMES),
-        _OPEN_MODULE: dict.fromkeys(("CompileConfig", "SpecializationConfig"), NKIObject),
+        _OPEN_MODULE: dict.fromkeys(("CompileConfig", "SpecializationConfig"), Options),
         "nki.dtype": dtypes,
         "nki.typing": dict.fromkeys(("tensor", "mutable_tensor", "scalar"), Annotation),
     }

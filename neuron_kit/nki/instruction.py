@@ -75,6 +75,8 @@ class Instruction:
     direct: ClassVar[tuple[str, ...]] = ()
     #: Parameters that later versions of NKI added, with the version.
     added: ClassVar[dict[str, str]] = {}
+    #: Whether it accepts `name=`, by which a schedule refers to it.
+    takes_name: ClassVar[bool] = True
 
     mnemonic: ClassVar[str]
     signature: ClassVar[Signature]
@@ -90,7 +92,9 @@ class Instruction:
             if not kind.startswith("ClassVar")
         }
         defaults = {name: cls.__dict__.get(name, REQUIRED) for name in kinds}
-        cls.signature = Signature(cls.mnemonic, {**defaults, "name": None}, kinds, cls.added)
+        if cls.takes_name:
+            defaults["name"] = None
+        cls.signature = Signature(cls.mnemonic, defaults, kinds, cls.added)
         cls.issue = staticmethod(_entry_point(cls))
         INSTRUCTIONS[f"{cls.module}.{cls.mnemonic}"] = cls
 

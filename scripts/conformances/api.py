@@ -12,11 +12,14 @@ from neuron_kit.errors import KitError
 from neuron_kit.nki import api
 from neuron_kit.nki.operators import Operator
 from neuron_kit.nki.signature import REQUIRED, Signature
+from neuron_kit.target import Target
 
 MODULES = ("nki", "nki.language", "nki.isa", "nki.collectives")
 #: Private classes of the stubs, by the name of their public instance.
 INSTANCES = {"_TileSize": "tile_size"}
 ABSENT = object()
+#: The version that the stubs describe. Parameters of later ones are left out.
+STUBS = Target(nki="0.6")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +44,9 @@ def judge(options: argparse.Namespace) -> Outcome:
             if isinstance(node, ast.FunctionDef) and callable(value):
                 counts["signatures"] += 1
                 wanted, given = _declared(node), _accepted(value)
-                counts["matching"] += wanted == given
-                if wanted != given:
+                agrees = len(wanted) == len(given) and all(map(_agree, wanted, given))
+                counts["matching"] += agrees
+                if not agrees:
                     misses.append(f"{module}.{name} takes {given}, not {wanted}")
         figures[module] = counts
         shares = "{found} of {names}", "{matching} of {signatures}"
@@ -67,6 +71,12 @@ def _pairs(body: list[ast.stmt], members: dict) -> Iterator[tuple[str, ast.stmt,
                 yield f"{name}.{member}", *rest
 
 
+def _agree(wanted: str, given: str) -> bool:
+    """A stub writes `...` for a default whose value it does not give."""
+    start = wanted.removesuffix("Ellipsis")
+    return given == wanted if start == wanted else given.startswith(start)
+
+
 def _declared(function: ast.FunctionDef) -> list[str]:
     names = [parameter.arg for parameter in function.args.args]
     defaults = [REQUIRED] * (len(names) - len(function.args.defaults))
@@ -83,7 +93,8 @@ def _accepted(value) -> list[str]:
         return [*"xy"[: value.arity], "dtype=None"]
     if hasattr(value, "definition"):
         signature = value.definition.signature
-        return _written(signature.defaults)
+        later = {name for name, version in signature.added.items() if not STUBS.since(version)}
+        return _written({n: d for n, d in signature.defaults.items() if n not in later})
     return _written(Signature.of("", inspect.unwrap(value)).defaults)
 
 

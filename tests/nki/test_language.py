@@ -7,7 +7,7 @@ from tracing import codes_of, define, trace_body
 from neuron_kit.target import Target
 
 SETUP = """
-import nki.collectives as ncc
+ncc = nki.collectives
 group = ncc.ReplicaGroup([[0, 1], [2, 3]])
 def hbm(*shape, dtype=nl.float32):
     made = nl.ndarray(shape, dtype, nl.shared_hbm)

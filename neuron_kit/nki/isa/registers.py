@@ -26,6 +26,7 @@ def register_alloc(x: int | None = None) -> VirtualRegister:
 class RegisterAccess(Instruction, abstract=True):
     engines = (Engine.sync,)
     computes = False
+    takes_name = False
 
     def check(self) -> None:
         for name, layout in self.operands.items():

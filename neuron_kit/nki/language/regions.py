@@ -21,6 +21,7 @@ class device_print(Transfer):
     """Send a tensor in SBUF or HBM to the host's debug stream, under a constant prefix."""
 
     module = "nki.language"
+    takes_name = False
 
     print_prefix: str
     tensor: In
