@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from tracing import codes_of, define, trace_body
@@ -126,10 +124,12 @@ def test_a_kernel_in_a_package_that_imports_frameworks_is_traced(kit, tmp_path):
         "import torch, jax.numpy as jnp\nfrom .tiles import first\n"
         "try:\n    from nki import jit as compiled, language as L\n"
         "    from nki.compiler import CompileConfig\nexcept ImportError:\n    L = None\n"
-        "if L:\n    # inputs: x=float32[128,64]\n    # inputs: x=float32[64,64]\n"
+        "if L:\n    # inputs: x=float32[128,64]\n"
         "    @compiled(compile_config=CompileConfig(barrier_check=True))\n    def norm(x):\n"
         "        out = L.ndarray(x.shape, x.dtype, L.shared_hbm)\n"
         "        L.store(out, first(x))\n        return out\n"
     )
-    report = json.dumps(json.loads(kit("check", "ops/norm.py", "--format", "json").stdout))
-    assert '"passed"' in report and "NKI203" in report and "NKI008" not in report
+    checked = kit("check", "ops/norm.py")
+    assert checked.returncode == 0 and "passed" in checked.stdout, checked.stdout
+    short = kit("check", "ops/norm.py", "--inputs", "x=float32[64,64]")
+    assert "NKI203" in short.stdout and "tiles.py" in short.stdout

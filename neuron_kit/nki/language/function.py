@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from neuron_kit import codes
-from neuron_kit.nki.faults import Fault, describe
+from neuron_kit.nki.faults import POISON, Fault, describe
 from neuron_kit.nki.signature import Signature
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.tracer import NO_KERNEL, active
@@ -35,14 +35,26 @@ def language_function(function: Function) -> Function:
             fault = mismatch
         if active.tracer is NO_KERNEL:
             raise fault
-        return active.tracer.fail(fault, args, tuple(kwargs.values()))
+        return failed(fault, args, tuple(kwargs.values()))
 
     call.signature = signature  # type: ignore[attr-defined]
     FUNCTIONS[name] = call
     return cast(Function, call)
 
 
+class _Consequence(Fault):
+    """An earlier step of the same operation failed, and has been reported."""
+
+
+def failed(fault: Fault, *involved: Any) -> Any:
+    if isinstance(fault, _Consequence):
+        return active.tracer.skip(involved)
+    return active.tracer.fail(fault, *involved)
+
+
 def tensor(value: Any, name: str) -> Tensor:
+    if value is POISON:
+        raise _Consequence(codes.WRONG_ARGUMENTS, f"`{name}` comes from a failed operation")
     if type(value) is not Tensor:
         message = f"`{name}` must be a tensor, not {describe(value)}"
         raise Fault(codes.WRONG_ARGUMENTS, message, operand=name)

@@ -14,7 +14,7 @@ from neuron_kit.nki.isa.activation import activation
 from neuron_kit.nki.isa.dma import dma_copy
 from neuron_kit.nki.isa.elementwise import tensor_copy, tensor_scalar, tensor_tensor
 from neuron_kit.nki.isa.reduce import reduced_axes, tensor_reduce
-from neuron_kit.nki.language.function import language_function, tensor
+from neuron_kit.nki.language.function import failed, language_function, tensor
 from neuron_kit.nki.language.memory import ndarray
 from neuron_kit.nki.operators import ACTIVATION, OPERATORS, Operator
 from neuron_kit.nki.tensor import Tensor
@@ -36,7 +36,7 @@ def apply(op: Operator, x: Any, y: Any, dtype: Any) -> Any:
     try:
         return _unary(op, x, dtype) if op.arity == 1 else _binary(op, x, y, dtype)
     except Fault as fault:
-        return active.tracer.fail(fault, x, y, dtype)
+        return failed(fault, x, y, dtype)
 
 
 def compute(name: str, x: Any, y: Any = None, dtype: Any = None) -> Tensor:
