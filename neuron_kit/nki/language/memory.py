@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from neuron_kit import codes
@@ -37,7 +38,10 @@ def ndarray(
         layout = _checked_layout(shape, dtype, buffer, address)
         if key and not layout.faulty:
             tracer.layouts[shape, dtype, buffer, address] = layout
-    allocation = Allocation(layout, tracer.here(), len(tracer.trace.steps), name, address)
+    # Most tiles come straight from the frame that issued the last instruction, past the wrapper.
+    frame = sys._getframe(2)
+    site = (frame is tracer.frame and tracer.sites.get(frame.f_lasti)) or tracer.here()
+    allocation = Allocation(layout, site, len(tracer.trace.steps), name, address)
     tracer.allocated(allocation)
     return Tensor(allocation, layout)
 
