@@ -174,6 +174,10 @@ class Instruction:
         for name, annotation in self.signature.kinds.items():
             kinds = [_KINDS.get(kind) for kind in annotation.split(" | ")]
             value = getattr(self, name)
+            if annotation == "DgeMode" and value in [mode.value for mode in enums.DgeMode]:
+                # AWS's library passes this one by number.
+                setattr(self, name, enums.DgeMode(value))
+                continue
             known = [kind for kind in kinds if kind]
             if len(known) < len(kinds) or any(isinstance(value, types) for types, _ in known):
                 continue

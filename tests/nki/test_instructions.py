@@ -7,7 +7,7 @@ RULES = [
     ("nisa.dma_copy(tile(128, 256), x)", "NKI303", "nisa.dma_copy(tile(64, 1024), x)"),
     ("nisa.dma_copy(bank(128, 512), x)", "NKI301", "nisa.dma_copy(tile(128, 512), x)"),
     ("nisa.dma_copy(x, x, priority=1)", "NKI306", "nisa.dma_copy(x, x, priority=None)"),
-    ("nisa.dma_copy(x, x, dge_mode=1)", "NKI104", "nisa.dma_copy(x, x, name='copy')"),
+    ("nisa.dma_copy(x, x, dge_mode=9)", "NKI104", "nisa.dma_copy(x, x, dge_mode=3, name='c')"),
     ("nisa.dma_copy(x[0:0], x[0:0])", "NKI202", "x[0:0]"),
     ("nisa.memset(x, 0)", "NKI301", "nisa.memset(bank(1, 1), 0)"),
     ("nisa.memset(tile(128, 4)[16:32], 0)", "NKI305", "nisa.memset(tile(128, 4)[96:100], 0)"),
