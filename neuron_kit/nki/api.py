@@ -16,7 +16,7 @@ from neuron_kit.nki import collectives, enums, history, isa, kernel
 from neuron_kit.nki.addressing import DynamicSlice
 from neuron_kit.nki.faults import Fault, NotCovered, nearest
 from neuron_kit.nki.instruction import INSTRUCTIONS, NkiInstruction
-from neuron_kit.nki.language import composite, constants, control  # noqa: F401  (they register)
+from neuron_kit.nki.language import composite, constants, control, grids  # noqa: F401  (they register)
 from neuron_kit.nki.language.function import FUNCTIONS
 from neuron_kit.nki.objects import NKIObject
 from neuron_kit.nki.operators import ACTIVATION, OPERATORS
@@ -30,8 +30,7 @@ from neuron_kit.target import Target
 #: Valid names that the kit cannot analyse. A kernel that calls one is `unchecked`.
 UNCOVERED = {
     "nki": "debug debugger framework utils",
-    "nki.language": """NkiBlockGrid NkiGrid NkiTileGrid alloc_blocks alloc_tiles blocks tiles
-        buffers opcode tensor""",
+    "nki.language": "alloc_blocks alloc_tiles buffers opcode tensor",
 }
 #: Mostly private, so its other names are taken on trust.
 _OPEN_MODULE = "nki.compiler"
@@ -78,6 +77,7 @@ def namespaces() -> dict[str, dict[str, Any]]:
             **enums.MemoryRegion.__members__,
             **OPERATORS,
             **FUNCTIONS,
+            **grids.NAMES,
             "hbm": enums.PRIVATE_HBM,
             "range": range,
             "tile_size": control.TileSize(),
@@ -171,7 +171,7 @@ def call_fault(dotted: str, count: int, keywords: Sequence[str], target: Target)
 def signature_of(dotted: str, value: Any) -> Signature | None:
     if dotted in INSTRUCTIONS:
         return INSTRUCTIONS[dotted].signature
-    if not isinstance(value, FunctionType) or value is kernel.jit:
+    if not isinstance(value, FunctionType) or value in (kernel.jit, grids.tiles, grids.blocks):
         return None
     return getattr(value, "signature", None) or Signature.of(short(dotted), value)
 

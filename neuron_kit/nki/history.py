@@ -64,6 +64,7 @@ ADDED = {
     "nki.language.tile_size.psum_num_banks": "0.5",
     "nki.language.profiler_region_open": "0.7",
     "nki.language.profiler_region_close": "0.7",
+    **{f"nki.language.{n}": "0.7" for n in ("tiles", "blocks", "alloc_tiles", "alloc_blocks")},
     **{f"NkiTensor.{method}": "0.5" for method in VIEW_METHODS},
 }
 
