@@ -5,6 +5,7 @@ checkout's code. It needs torch, scipy, ml_dtypes, allpairspy, attrs, cloudpickl
 """
 
 import argparse
+import gc
 import os
 from multiprocessing import get_context
 from multiprocessing.connection import wait
@@ -45,6 +46,7 @@ def judge(options: argparse.Namespace) -> Outcome:
     os.chdir(cache)
     environment.enter(library)
     hollow.hollow_out_generators()
+    gc.freeze()
     files = sorted(library.glob("test/integration/**/test_*.py"), key=os.path.getsize)
     if not options.no_collect:
         waiting = [(cache, file) for file in files if not workers.is_collected(cache, file)]

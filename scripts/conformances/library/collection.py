@@ -30,6 +30,7 @@ def run_tests(file: Path, done: Container[str], receive: Callable[[Case, object]
 
     os.environ["NEURON_PYTHONHASHSEED"] = "0"
     options = ["--noconftest", "--assert=plain", "--tb=line", "-qq", "-pno:cacheprovider"]
+    options += ["-pno:unraisableexception", "-pno:logging"]
     status = pytest.main(
         [str(file), *options, "--disable-warnings"], [_Interceptor(conftest, done, receive)]
     )

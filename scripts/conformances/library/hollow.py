@@ -20,6 +20,10 @@ class Hollow(np.ndarray):
         plain = [np.asarray(each) if isinstance(each, Hollow) else each for each in inputs]
         if out:
             return out[0]
+        if ufunc is np.matmul and min(map(np.ndim, plain)) > 1:
+            left, right = map(np.shape, plain)
+            batch = np.broadcast_shapes(left[:-2], right[:-2])
+            return hollow((*batch, left[-2], right[-1]), np.asarray(self).flat[:1])
         if method != "__call__" or ufunc.signature or ufunc.nout > 1:
             return getattr(ufunc, method)(*plain, **kwargs)
         firsts = [np.asarray(each).flat[:1] if np.ndim(each) else each for each in plain]
@@ -30,6 +34,11 @@ class Hollow(np.ndarray):
 
     def copy(self, *_, **__):
         return self
+
+    def __getitem__(self, index):
+        if isinstance(index, np.ndarray) and index.dtype.kind in "iu":
+            return hollow((*index.shape, *self.shape[1:]), np.asarray(self).flat[:1])
+        return super().__getitem__(index)
 
     def __setitem__(self, index, value):
         pass
@@ -50,6 +59,15 @@ def _sampler(real, position):
         if math.prod(shape) < LEAST_SIZE:
             return real(*args, **kwargs)
         return hollow(shape, np.array(0.5, kwargs.get("dtype", float)))
+
+    return sample
+
+
+def _integers(real):
+    def sample(low, high=None, size=None, dtype=int):
+        if size is None or np.prod(size) < LEAST_SIZE**2 // 16:
+            return real(low, high, size, dtype)
+        return hollow(tuple(np.atleast_1d(size)), real(low, high, 1, dtype))
 
     return sample
 
@@ -77,6 +95,7 @@ def hollow_out_generators() -> None:
 
     for name, position in {**SAMPLERS, "rand": None, "randn": None}.items():
         setattr(np.random, name, _sampler(getattr(np.random, name), position))
+    np.random.randint = _integers(np.random.randint)
     np.random.default_rng = _Generator
     torch.randn = lambda *size, generator=None, **kwargs: torch.zeros(*size, **kwargs)
     tensor_generators.generate_stabilized_mx_data = _mx_data
