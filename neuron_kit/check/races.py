@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from neuron_kit import codes
 from neuron_kit.check.coverage import Coverage, Footprint, footprint, overlap
@@ -16,7 +16,7 @@ from neuron_kit.nki.source import diagnose
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Allocation, Site, Trace
 
-_MEETINGS = ("core_barrier", "sendrecv")
+_MEETINGS = ("core_barrier", "sendrecv", "sendrecv_compute")
 
 
 class Access(NamedTuple):
@@ -98,6 +98,12 @@ def _meets(form: Instruction) -> bool:
     return form.mnemonic in _MEETINGS or form.module != "nki.isa"
 
 
+def _changes_nothing(form: Instruction, values: tuple[Any, ...]) -> bool:
+    """Kernels copy a tensor onto itself to keep the compiler from dropping it."""
+    dst, src = values[form.positions["dst"]], values[form.positions["src"]]
+    return (dst.allocation, dst.layout, dst.offset) == (src.allocation, src.layout, src.offset)
+
+
 def _accesses(trace: Trace) -> Accesses:
     names, meetings = _identities(trace), 0
     accesses: Accesses = {}
@@ -106,6 +112,8 @@ def _accesses(trace: Trace) -> Accesses:
             continue
         if _meets(form):
             meetings += 1
+            continue
+        if form.mnemonic == "dma_copy" and _changes_nothing(form, values):
             continue
         for position in form.reads + form.writes:
             tensor = values[position]
