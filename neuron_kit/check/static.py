@@ -19,10 +19,7 @@ from neuron_kit.load.source import Source
 from neuron_kit.nki.api import call_fault, name_fault
 from neuron_kit.target import Target
 
-_LEGACY_HELP = (
-    "import `nki`, `nki.language` and `nki.isa` instead, and give each instruction its "
-    "destination: `nisa.tensor_copy(dst=y, src=x)`"
-)
+_LEGACY_HELP = "run `neuron-kit migrate FILE` to see the upgrade, and add `--write` to apply it"
 #: A condition with one of these words asks which NKI is installed.
 _FEATURE_TEST = re.compile(r"hasattr|getattr|version|^_*has_", re.IGNORECASE)
 _BRANCHES = (ast.If, ast.IfExp, ast.While, ast.BoolOp, ast.Match)

@@ -70,6 +70,7 @@ class _Grids(cst.CSTTransformer):
         self._names = names
         self._known: dict[str, _Index] = {}
         self._definitions = syntax.definitions(function)
+        self._dropped: set[cst.CSTNode] = set()
         self.removed: set[str] = set()
 
     def on_visit(self, node: cst.CSTNode) -> bool:
@@ -81,7 +82,31 @@ class _Grids(cst.CSTTransformer):
 
     def leave_IndentedBlock(self, old: cst.IndentedBlock, new: cst.IndentedBlock) -> cst.BaseSuite:
         self._forget(set(syntax.bound_in(old)))
-        return new
+        body, comments = [], list[cst.EmptyLine]()
+        for line in new.body:
+            comments += getattr(line, "leading_lines", ())
+            if line not in self._dropped:
+                body.append(line.with_changes(leading_lines=comments))
+                comments = []
+            elif remark := cst.ensure_type(
+                line, cst.SimpleStatementLine
+            ).trailing_whitespace.comment:
+                comments.append(cst.EmptyLine(comment=remark))
+        return new.with_changes(body=body, footer=[*comments, *new.footer])
+
+    def leave_Assign(self, _: cst.Assign, node: cst.Assign) -> cst.BaseSmallStatement:
+        """An access pattern is a call, to which nothing can be assigned."""
+        if not any(isinstance(each.target, cst.Call) for each in node.targets):
+            return node
+        if len(node.targets) > 1:
+            raise _NotAffine
+        copy, target = self._names.spell(syntax.NISA + "tensor_copy"), code(node.targets[0].target)
+        return cst.Expr(syntax.expression(f"{copy}(dst={target}, src={code(node.value)})"))
+
+    def leave_AugAssign(self, _: cst.AugAssign, node: cst.AugAssign) -> cst.BaseSmallStatement:
+        if isinstance(node.target, cst.Call):
+            raise _NotAffine
+        return node
 
     def _forget(self, changed: set[str]) -> None:
         known = self._known.items()
@@ -98,7 +123,8 @@ class _Grids(cst.CSTTransformer):
             raise _NotAffine
         self._known.update(found)
         self.removed.update(set(found) - {"_"})
-        return cst.RemoveFromParent()
+        self._dropped.add(line)
+        return line
 
     def _defined(self, target: cst.BaseExpression, value: cst.BaseExpression) -> dict[str, _Index]:
         if isinstance(target, cst.Name):
@@ -172,7 +198,7 @@ class _Grids(cst.CSTTransformer):
             flat = flat.plus(index.times(_product(*stride)))
         pattern = ", ".join(f"[{step}, {size}]" for _, (step, size) in sorted(flat.axes.items()))
         offset = "" if flat.offset == "0" else f", offset={flat.offset}"
-        return syntax.expression(f"{tensor}.ap([{pattern}]{offset})[...]")
+        return syntax.expression(f"{tensor}.ap([{pattern}]{offset})")
 
 
 def _span(start: cst.BaseExpression | None, stop: cst.BaseExpression, axis: int) -> _Index:

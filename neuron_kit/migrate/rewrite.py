@@ -18,6 +18,7 @@ from neuron_kit.migrate.destinations import Destinations
 from neuron_kit.migrate.imports import Imports
 from neuron_kit.migrate.indices import rewrite_grids
 from neuron_kit.migrate.leftovers import Leftover, find_leftovers
+from neuron_kit.migrate.stores import Stores
 from neuron_kit.migrate.syntax import Names
 from neuron_kit.migrate.tiles import Tiles
 from neuron_kit.target import Target
@@ -100,7 +101,7 @@ class _Functions(cst.CSTTransformer):
             function = rewrite_grids(names, function)
             for rewrite in (Tiles, Blocks, Destinations):
                 function = _apply(rewrite(names, function), function)
-        return function
+        return _apply(Stores(names, function), function)
 
 
 def _apply(rewrite: cst.CSTTransformer, function: cst.FunctionDef) -> cst.FunctionDef:

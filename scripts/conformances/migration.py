@@ -13,15 +13,13 @@ from neuron_kit.config import load_config
 from neuron_kit.errors import KitError
 from neuron_kit.migrate.rewrite import migrate_file, migrate_source
 
-_SEQUENCE = (
-    "delta={0}[1,256,2048], u={0}[1,256,2048], A={0}[256,16], B={0}[1,16,2048], C={0}[1,16,2048]"
-)
+_SEQUENCE = "delta={0}[1,256,2048], u={0}[1,256,2048], A={0}[256,16], B={1}, C={1}"
 _ATTENTION = "q=float32[128,{0}], k=float32[128,{0}], v=float32[128,{0}]"
 #: By kernel name. The first pattern that matches wins.
 INPUTS = {
     "attn_fwd_v[12]": _ATTENTION.format(128),
     "attn_fwd_.*": _ATTENTION.format(4096),
-    "mamba_.*": _SEQUENCE.format("float32"),
+    "mamba_.*": _SEQUENCE.format("float32", "float32[1,16,2048]"),
     "tensor_avgpool_kernel": "in_tensor=float16[2,6,6], pool_size=2",
     "tensor_transpose2D_kernel_": "in_tensor=int8[5,12], shape2D=(3,4)",
     "nki_tensor_add_kernel_": "a_input=float16[256,1024], b_input=float16[256,1024]",
