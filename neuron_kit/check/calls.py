@@ -11,6 +11,7 @@ from neuron_kit import codes
 from neuron_kit.arguments import NkiName, TensorSpec
 from neuron_kit.check.capacity import check_capacity
 from neuron_kit.check.dataflow import check_dataflow
+from neuron_kit.check.inputs import check_inputs
 from neuron_kit.check.outputs import check_result
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.nki import api
@@ -62,7 +63,7 @@ def _trace_core(
     trace = tracer.trace
     values = {name: _argument(value, name, trace) for name, value in arguments.items()}
     result.traces.append(trace)
-    ending: list[Diagnostic] = []
+    ending = list(check_inputs(function, trace))
     try:
         returned = tracer.run(function, **values)
         trace.outputs, trace.complete = list(tensors_in(returned)), True

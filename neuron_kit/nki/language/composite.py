@@ -118,11 +118,20 @@ def transpose(x: Any, dtype: Any = None) -> Tensor:
 
 @language_function
 def matmul(x: Any, y: Any, transpose_x: bool = False) -> Tensor:
-    """`x @ y`, or `x.T @ y` with `transpose_x`, as float32 in PSUM."""
+    """`x @ y`, or `x.T @ y` with `transpose_x`, in PSUM. NKI 0.7 gives it the dtype of `x`."""
     stationary, moving = tensor(x, "x"), tensor(y, "y")
     if not transpose_x:
         stationary = compute("copy", transpose(x), dtype=x.dtype)
-    result = ndarray((stationary.layout.free, moving.layout.free), "float32", PSUM)
+    dtype = x.dtype if active.target.since("0.7") else "float32"
+    if dtype != "float32" and active.target.generation < 4:
+        raise Fault(
+            codes.WRONG_DTYPE,
+            f"`nl.matmul` gives its result the dtype of `x`, {dtype}, but a matmul on "
+            f"{active.target.target} writes only float32",
+            "allocate a float32 tile in `nl.psum`, and pass it to `nisa.nc_matmul` as `dst`",
+            operand="x",
+        )
+    result = ndarray((stationary.layout.free, moving.layout.free), dtype, PSUM)
     nc_matmul.issue(result, stationary, moving, accumulate=False)
     return result
 
