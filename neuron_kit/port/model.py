@@ -65,6 +65,10 @@ def open_model(id_or_folder: str | Path, trust_remote_code: bool = False) -> Mod
 
 
 def _source(name: str) -> str:
+    if not name.strip():
+        raise KitError(
+            "The model's name is empty. Give a folder, or a Hub id such as Qwen/Qwen3-8B."
+        )
     path = Path(name).expanduser()
     if path.is_file() and path.name == "config.json":
         path = path.parent

@@ -136,3 +136,9 @@ def test_the_hubs_refusals_are_explained(tmp_path):
     assert result.stdout.split() == ["2", "2"]
     _, gated, missing = result.stderr.split("error: ")
     assert "is gated. Accept" in gated and "was not found" in missing
+
+
+def test_an_empty_name_does_not_mean_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(save(tmp_path, '{"model_type": "gpt2"}'))
+    with pytest.raises(KitError, match="name is empty"):
+        open_model("")
