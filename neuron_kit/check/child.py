@@ -14,11 +14,12 @@ import traceback
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from types import FrameType
 from typing import NoReturn
 
 from neuron_kit.check.file import check_file
 from neuron_kit.check.request import CheckRequest, Detail
-from neuron_kit.check.stops import TIMER_SIGNALS, WALL_CLOCK_FACTOR, Stop
+from neuron_kit.check.stops import STACK_SAMPLES, TIMER_SIGNALS, WALL_CLOCK_FACTOR, Stop
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.report import KernelVerdict
@@ -114,6 +115,7 @@ def _isolate(request: CheckRequest, events: int, stack: int) -> None:
     warnings.simplefilter("ignore")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _cap_memory(request.memory_limit)
+    _sample_last_stacks(stack, request.time_limit)
 
 
 def _drop_descriptors(kept: set[int]) -> None:
@@ -141,6 +143,21 @@ def _reset_signals(stack: int) -> None:
     faulthandler.enable(stack, all_threads=False)
     for number in TIMER_SIGNALS:
         faulthandler.register(number, stack, all_threads=False, chain=True)
+
+
+def _sample_last_stacks(stack: int, time_limit: float) -> None:
+    """One stack cannot tell an endless loop from a short one that the timer happened to hit."""
+    interval = min(MEMORY_INTERVAL, time_limit / 20)
+    watcher = signal.getsignal(signal.SIGVTALRM)
+
+    def look(number: int, frame: FrameType | None) -> None:
+        if 0 < signal.getitimer(signal.ITIMER_PROF)[0] < STACK_SAMPLES * interval:
+            faulthandler.dump_traceback(stack, all_threads=False)
+        if sys.platform != "linux" and callable(watcher):
+            watcher(number, frame)
+
+    signal.signal(signal.SIGVTALRM, look)
+    signal.setitimer(signal.ITIMER_VIRTUAL, interval, interval)
 
 
 def _cap_memory(limit: int) -> None:

@@ -17,7 +17,10 @@ from neuron_kit.load.source import Source
 #: waits is stopped after this many times the limit.
 WALL_CLOCK_FACTOR = 3
 TIMER_SIGNALS = (signal.SIGPROF, signal.SIGALRM)
+#: A loop is blamed only if the last this many looks at the stack all found it running.
+STACK_SAMPLES = 4
 
+_STACK_HEADING = "(most recent call first):"
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.MULTILINE)
 _MORE_TIME = "raise `time_limit` in neuron-kit.yaml or pass `--time-limit`"
 
@@ -28,6 +31,8 @@ class Stop:
     message: str
     #: The user's frames as (file, line), outermost first.
     frames: tuple[tuple[str, int], ...] = ()
+    #: The same, from the moments before.
+    earlier: tuple[tuple[tuple[str, int], ...], ...] = ()
 
     def diagnostic(self, file: str) -> Diagnostic:
         return Diagnostic(self.code, "error", self.message, file)
@@ -36,12 +41,17 @@ class Stop:
 def read_stop(status: int | None, stack: str, files: Iterable[str], time_limit: float) -> Stop:
     """`stack` is what `faulthandler` wrote, which escapes everything but ASCII."""
     known = {file.encode("ascii", "backslashreplace").decode(): file for file in files}
-    frames = tuple(
-        (known[file], int(line)) for file, line in reversed(_FRAME.findall(stack)) if file in known
+    *earlier, frames = (
+        tuple(
+            (known[file], int(line))
+            for file, line in reversed(_FRAME.findall(dump))
+            if file in known
+        )
+        for dump in stack.split(_STACK_HEADING)[1:][-STACK_SAMPLES:] or [""]
     )
     if status is None or -status in TIMER_SIGNALS:
         message = f"the check did not finish within its limit of {time_limit:g} s"
-        return Stop(codes.LIMIT_EXCEEDED, message, frames)
+        return Stop(codes.LIMIT_EXCEEDED, message, frames, tuple(earlier))
     if status >= 0:
         message = f"the code ended the Python interpreter with exit status {status}"
     else:
@@ -56,7 +66,8 @@ def explain_stop(stop: Stop, kernel: Diagnostic, sources: dict[str, Source]) -> 
         found = replace(kernel, help="a kernel must return: remove the call that ends the process")
         return located(found, *frames[-1]) if frames else found
     for source, line in frames:
-        if loop := _enclosing_while(source.tree, line):
+        loop = _enclosing_while(source.tree, line)
+        if loop and all(_runs(loop, source, sample, sources) for sample in stop.earlier):
             endless = replace(
                 kernel,
                 message=f"this loop did not end: {stop.message}",
@@ -70,6 +81,13 @@ def explain_stop(stop: Stop, kernel: Diagnostic, sources: dict[str, Source]) -> 
         help=f"check it with smaller example inputs, or {_MORE_TIME}",
         notes=tuple(Note("it was stopped here", at.path, line) for at, line in frames[-1:]),
     )
+
+
+def _runs(
+    loop: ast.While, source: Source, frames: Iterable[tuple[str, int]], sources: dict[str, Source]
+) -> bool:
+    lines = range(loop.lineno, (loop.end_lineno or loop.lineno) + 1)
+    return any(sources.get(file) is source and line in lines for file, line in frames)
 
 
 def _enclosing_while(tree: ast.AST, line: int) -> ast.While | None:

@@ -148,3 +148,10 @@ def test_the_caller_never_gains_an_nki_module(write_kernel):
 def test_a_file_that_an_import_did_not_find_is_a_dependency(write_kernel, tmp_path):
     report = check_in_child(plan_check(write_kernel("absent.f()", top="import absent"), Config()))
     assert report.dependencies[str(tmp_path / "absent.py")] is None
+
+
+def test_short_while_loops_in_a_long_kernel_are_not_called_endless(write_kernel):
+    count = "    n = 0\n    while n < 20000:\n        n += 1\n"
+    path = write_kernel("for _ in range(10**9):\n" + count * 40)
+    report = check_in_child(plan_check(path, Config(), time_limit=0.4))
+    assert [kernel.status for kernel in report.kernels] == ["unchecked"]
