@@ -27,7 +27,7 @@ nl.fori_loop(0, {trips}, body)
 
 def estimate(body, inputs="x=float32[128,512]", constants=CALIBRATED, **target):
     result = trace_body(body, inputs, **target)
-    assert not codes_of(result)
+    assert set(codes_of(result)) <= {"NKI502"}  # Some of these kernels spill on purpose.
     return schedule(result.traces, constants)
 
 
