@@ -36,6 +36,8 @@ class _Core:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.written = Written((tensor.allocation, None) for tensor in trace.inputs)
+        # Constants, like arguments, arrive full and have no site.
+        self.written.update((each, None) for each in trace.allocations if each.site is None)
         self.found: dict[tuple[Site, str], Diagnostic] = {}
         #: The first read of unwritten elements in each allocation. They may be mere padding.
         self._doubts: dict[Allocation, tuple[Site, Fault]] = {}

@@ -103,3 +103,7 @@ STORE, BARRIER = f"nl.store(out[{MINE}], x[{MINE}])", "nisa.core_barrier(out, (0
 )
 def test_two_cores_share_hbm_only_across_a_barrier(lines, expected):
     assert found(*lines, lnc=2) == expected
+
+
+def test_a_constant_needs_no_store():
+    assert found("nl.store(out, nl.shared_identity_matrix(64, x.dtype))") == []
