@@ -118,3 +118,8 @@ def test_slices_select_what_the_grids_did():
         exec(f"def k(x, n):\n{textwrap.indent(body, '    ')}", old)
         exec(function(OLD, body).after.decode().removeprefix(NEW), new)
         assert np.array_equal(old["k"](x, 3), new["k"](x, 3))
+
+
+def test_reduced_axes_of_a_grid_move_to_the_end():
+    body = "t = nl.load(x)\np, a, b = nl.mgrid[0:8, 0:2, 0:n]\nreturn nl.sum(t[p, a + b * 2], [1])"
+    assert b"t.ap([[t.shape[1], 8], [2, n], [1, 2]]), [2])" in function(OLD, body).after

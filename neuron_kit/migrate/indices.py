@@ -10,6 +10,7 @@ from neuron_kit.migrate import syntax
 from neuron_kit.migrate.syntax import NL, Lines, Names, code, operand
 
 _GRIDS = (NL + "arange", NL + "mgrid")
+_REDUCTIONS = {NL + name for name in ("sum", "max", "min", "mean", "prod")}
 
 
 class _NotAffine(Exception):
@@ -180,6 +181,28 @@ class _Grids(cst.CSTTransformer):
         if axes == sorted(set(axes)) and all(map(_is_slice, indices)):
             return syntax.expression(f"{code(node.value)}[{', '.join(map(_slice, indices))}]")
         return self._pattern(code(node.value), indices)
+
+    def leave_Call(self, old: cst.Call, call: cst.Call) -> cst.BaseExpression:
+        """Only the last axes can be reduced now, and a new pattern can put any axes last."""
+        if self._names.of(call) not in _REDUCTIONS or syntax.argument(call, "keepdims", 3):
+            return call
+        view, axes = syntax.argument(call, "x", 0), syntax.argument(call, "axis", 1)
+        was_indexed = isinstance(syntax.argument(old, "x", 0), cst.Subscript)
+        if not (
+            was_indexed and isinstance(view, cst.Call) and isinstance(axes, cst.List | cst.Tuple)
+        ):
+            return call
+        pattern = view.args[0].value
+        steps = [code(each.value) for each in cst.ensure_type(pattern, cst.List).elements]
+        reduced = {code(each.value) for each in axes.elements}
+        if not reduced <= set(map(str, range(1, len(steps)))):
+            return call
+        order = sorted(range(len(steps)), key=lambda axis: str(axis) in reduced)
+        moved = syntax.expression(f"[{', '.join(steps[axis] for axis in order)}]")
+        last = syntax.expression(str(list(range(len(steps) - len(reduced), len(steps)))))
+        new: dict[object, object] = {view: view.deep_replace(pattern, moved), axes: last}
+        arguments = [each.with_changes(value=new.get(each.value, each.value)) for each in call.args]
+        return call.with_changes(args=arguments)
 
     def _is_data(self, node: cst.CSTNode) -> bool:
         values = self._definitions.get(node.value, []) if isinstance(node, cst.Name) else []
