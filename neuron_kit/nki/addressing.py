@@ -222,8 +222,6 @@ def access_pattern(
     view = views.with_least_rank(
         layout, shape, strides, dtype=dtype, row=row, start=start, indirect=indirect
     )
-    if not indirect and view.size:
-        _require_inside(tensor.allocation.layout, view, offset)
     return view, offset, dynamic
 
 
@@ -249,7 +247,7 @@ def _partition_stride(layout: Layout, row: int, stride: int, count: int) -> int:
     return stride
 
 
-def _require_inside(whole: Layout, view: Layout, offset: int) -> None:
+def require_inside(whole: Layout, view: Layout, offset: int) -> None:
     low, high = reach(view.shape, view.strides)
     total = whole.nbytes // view.itemsize
     if offset + low < 0 or offset + high >= total:

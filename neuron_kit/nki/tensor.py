@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from neuron_kit import codes
@@ -142,7 +143,15 @@ class Tensor(NKIObject):
         dtype: str | None = None,
     ) -> Tensor:
         arguments = pattern, offset, scalar_offset, vector_offset, indirect_dim
-        return self._addressed(_access_pattern, *arguments, dtype)
+        view = self._addressed(_access_pattern, *arguments, dtype)
+        if type(view) is Tensor and view.size and not (view.layout.indirect or view.layout.faulty):
+            try:
+                addressing.require_inside(self.allocation.layout, view.layout, view.offset)
+            except Fault as fault:
+                # A pattern reads nothing by itself: AWS's library makes some and then skips them.
+                view = Tensor(copy(self.allocation), view.layout.but(faulty=True), view.offset)
+                active.tracer.defer(fault, self.allocation, view.allocation)
+        return view
 
     def permute(self, dims: Shape) -> Tensor:
         return self._viewed(views.permute, dims)

@@ -33,6 +33,8 @@ class Tracer:
         self.diagnostics: dict[tuple[object, ...], Diagnostic] = {}
         #: The kernel holds a faulty operation's result, so Python errors may follow from it.
         self.poisoned = False
+        #: The faults of views that no operation has used yet, and the tensors behind them.
+        self._deferred: dict[Allocation, tuple[tuple[object, ...], Diagnostic, Allocation]] = {}
         #: Each distinct call that has been validated.
         self.forms: dict[tuple[Any, ...], Instruction] = {}
         self.layouts: dict[object, Layout] = {}
@@ -51,7 +53,10 @@ class Tracer:
         outer, active.tracer, active.target = active.tracer, self, self.target
         self._base = sys._getframe()
         try:
-            return function(*args, **kwargs)
+            returned = function(*args, **kwargs)
+            if strays := [one for one in tensors_in(returned) if one.allocation in self._deferred]:
+                self.skip(strays)
+            return returned
         finally:
             active.tracer = outer
             self.frame = self._base = None
@@ -100,6 +105,13 @@ class Tracer:
             context = iteration_notes(self._stack, self.trace.core if self.target.lnc > 1 else 0)
             self.diagnostics[key] = diagnose(fault, site, subject, context)
 
+    def defer(self, fault: Fault, viewed: Allocation, stand_in: Allocation) -> None:
+        """Place a fault at the running operation, but report it only if `stand_in` is used."""
+        site = self.here()
+        key = (fault.code, fault.severity, site.file, site.line, fault.operand)
+        context = iteration_notes(self._stack, self.trace.core if self.target.lnc > 1 else 0)
+        self._deferred[stand_in] = key, diagnose(fault, site, viewed, context), viewed
+
     def fail(self, fault: Fault, *involved: Any) -> Any:
         """Report that an operation has no result, unless an earlier fault explains that."""
         if not is_tainted(involved):
@@ -110,6 +122,10 @@ class Tracer:
         """Leave a failed operation out of the trace."""
         for tensor in tensors_in(involved):
             tensor.allocation.suspect = True
+            if tensor.allocation in self._deferred:
+                key, found, viewed = self._deferred[tensor.allocation]
+                self.diagnostics.setdefault(key, found)
+                viewed.suspect = True
         self.poisoned = True
         return POISON
 

@@ -129,6 +129,14 @@ def test_rearrange_splits_reorders_and_merges():
     ],
 )
 def test_a_bad_view_is_one_error_however_it_is_used(view, code, words):
-    [found] = trace_body(f"v = {view}\nnl.store(x, nl.exp(nl.load(v[0:1])))").diagnostics
+    [found] = trace_body(f"v = {view}\nnl.store(v[0:1], nl.exp(nl.load(v[0:1])))").diagnostics
     assert found.code == code
     assert words in found.message
+
+
+def test_a_pattern_past_the_end_is_an_error_only_once_something_uses_it():
+    made = "v = x.ap([[512, 128], [1, 512]], offset=1)\n"
+    assert trace_body(made + "nl.store(x, nl.load(x))").diagnostics == []
+    for use in ("nisa.dma_copy(dst=tile(128, 512), src=v)", "nl.store(v, nl.load(x))", "return v"):
+        [found] = trace_body(made + use).diagnostics
+        assert (found.code, found.source_line.strip()) == ("NKI203", made.strip())
