@@ -123,3 +123,7 @@ def test_slices_select_what_the_grids_did():
 def test_reduced_axes_of_a_grid_move_to_the_end():
     body = "t = nl.load(x)\np, a, b = nl.mgrid[0:8, 0:2, 0:n]\nreturn nl.sum(t[p, a + b * 2], [1])"
     assert b"t.ap([[t.shape[1], 8], [2, n], [1, 2]]), [2])" in function(OLD, body).after
+
+
+def test_division_becomes_multiplication_by_the_reciprocal():
+    assert b"nl.multiply(nl.load(x), 1 / (n * n))" in function(OLD, "nl.load(x) / (n * n)").after

@@ -40,6 +40,16 @@ class Tiles(cst.CSTTransformer):
         return name.startswith(NL) and name.removeprefix(NL) in _MAKERS
 
     def _apply(self, name: str, *operands: cst.BaseExpression) -> cst.BaseExpression:
+        if name == "divide":
+            # No engine divides. The reciprocal is float32, so that it adds no visible rounding.
+            dividend, divisor = operands
+            if self._is_tile(divisor):
+                spell = self._names.spell
+                inverse = (
+                    f"{spell(NL + 'reciprocal')}({code(divisor)}, dtype={spell(NL + 'float32')})"
+                )
+                return self._apply("multiply", dividend, expression(inverse))
+            return self._apply("multiply", dividend, expression(f"1 / {syntax.operand(divisor)}"))
         function = expression(self._names.spell(NL + name))
         return cst.Call(function, [cst.Arg(each) for each in operands])
 
@@ -77,6 +87,9 @@ class Tiles(cst.CSTTransformer):
 
     def leave_Call(self, _: cst.Call, node: cst.Call) -> cst.BaseExpression:
         method = node.func
+        plain = [each.value for each in node.args if not each.keyword and not each.star]
+        if self._names.of(node) == NL + "divide" and len(plain) == len(node.args) == 2:
+            return self._apply("divide", *plain)
         if isinstance(method, cst.Attribute) and self._is_tile(method.value):
             if method.attr.value != "broadcast_to":
                 return node
