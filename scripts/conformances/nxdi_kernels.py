@@ -33,6 +33,9 @@ def chunks(names: str) -> str:
 
 MASKS = squares("lower_mask identity lower_mask_diag")
 STATE = squares("initial_state")
+ONE_HEAD_PER_CORE = {"deltanet_fused_chunked_fwd_multihead"}
+#: Written for Beta 2. It returns `nl.hbm`, which AWS's migration guide says 0.3 fails to compile.
+MUST_FAIL = {"nki_cross_attention_kernel.py:cross_attn_kernel"}
 #: File, then kernel, then its inputs. Qwen3.5-35B-A3B's kernels are copies of Qwen3.5-2B's.
 KERNELS = {
     f"{QWEN}/qwen_qk_norm_rope.py": {
@@ -107,7 +110,8 @@ def judge(options: argparse.Namespace) -> Outcome:
         if not (path := options.checkout / file).is_file():
             raise KitError(f"{options.checkout} has no {file}")
         for kernel, inputs in kernels.items():
-            request = plan_check(path, config, kernel=kernel, inputs=(inputs,), nki="0.3")
+            lnc = 2 if kernel in ONE_HEAD_PER_CORE else 1
+            request = plan_check(path, config, kernel=kernel, inputs=(inputs,), lnc=lnc, nki="0.3")
             report = check_in_child(request)
             status = statuses[f"{path.name}:{kernel}"] = report.kernels[0].status
             lines.append(f"{status:10}{path.name}:{kernel}")
@@ -117,5 +121,9 @@ def judge(options: argparse.Namespace) -> Outcome:
             ]
     counts = Counter(statuses.values())
     lines.append(", ".join(f"{count} {status}" for status, count in counts.items()))
-    misses = [f"{kernel}: {status}" for kernel, status in statuses.items() if status != "passed"]
+    misses = [
+        f"{kernel}: {status}"
+        for kernel, status in statuses.items()
+        if status != ("failed" if kernel in MUST_FAIL else "passed")
+    ]
     return Outcome("\n".join(lines), {"kernels": statuses}, misses)

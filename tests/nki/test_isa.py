@@ -118,3 +118,9 @@ def test_an_instruction_needs_its_generation(call, without, first):
 def test_every_instruction_is_analysed_and_documented():
     assert not any(isinstance(each, api.Uncovered) for each in api.namespaces()["nki.isa"].values())
     assert all(definition.__doc__ for definition in INSTRUCTIONS.values())
+
+
+@pytest.mark.parametrize(("nki", "codes"), [("0.3", []), ("0.6", ["NKI307"])])
+def test_dma_transpose_takes_static_descriptors_as_the_library_does(nki, codes):
+    body = "nisa.dma_transpose(tile(64, 128), x, dge_mode=nisa.dge_mode.none)"
+    assert codes_of(trace_body(body, "x=float32[128,64]", nki=nki)) == codes

@@ -104,7 +104,9 @@ class dma_transpose(Transfer):
         if self.src.indirect == "vector":
             self._check_gather()
         else:
-            rules.one_of(self, "dge_mode", DgeMode.unknown, DgeMode.hwdge)
+            # The 0.6 reference lists two modes, but AWS's library for 0.3 also passes `none`.
+            earlier = () if self.target.since("0.6") else (DgeMode.none,)
+            rules.one_of(self, "dge_mode", DgeMode.unknown, DgeMode.hwdge, *earlier)
             if self.dge_mode is DgeMode.hwdge:
                 self._check_hardware_descriptors()
 

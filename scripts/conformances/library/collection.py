@@ -105,7 +105,7 @@ class _Interceptor:
             if self._platform in excluded:
                 continue
             signal.setitimer(signal.ITIMER_PROF, INPUT_SECONDS)
-            reports = runtestprotocol(item, log=False, nextitem=item.parent)
+            reports = runtestprotocol(item, log=False, nextitem=None)
             signal.setitimer(signal.ITIMER_PROF, 0)
             if self._reached:
                 return

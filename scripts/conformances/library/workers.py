@@ -4,7 +4,7 @@ import contextlib
 import io
 import sys
 import time
-from collections import defaultdict
+from collections import UserDict, defaultdict
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -84,6 +84,13 @@ def check(cases: list[Case], results: Path) -> None:
 _source = cache(read_source)
 
 
+class _Sources(UserDict):
+    """Paths, parsed on first use: a kernel reaches few of the files that its test imports."""
+
+    def __getitem__(self, file):
+        return _source(self.data[file])
+
+
 @cache
 def _static(kernel, target: Target) -> list[StaticFinding]:
     files = [
@@ -91,6 +98,6 @@ def _static(kernel, target: Target) -> list[StaticFinding]:
         for name, module in list(sys.modules.items())
         if name.startswith(("nkilib_src.", "test.integration.")) and module.__file__
     ]
-    sources = {file: _source(Path(file)) for file in files}
+    sources = _Sources({file: Path(file) for file in files})
     function = definition_of(kernel, sources)
     return list(static_findings(function, target, sources)) if function else []
