@@ -44,6 +44,10 @@ _KINDS: dict[str, tuple[tuple[type, ...], str]] = {
         for name, kind in enums.ISA_ENUMS.items()
     },
 }
+#: AWS's library passes these by value: `dge_mode=3`, `perf_mode="double_row"`.
+_BY_VALUE: dict[str, type[Enum]] = {
+    kind.__name__: kind for kind in (enums.DgeMode, enums.MatmulPerfMode)
+}
 
 INSTRUCTIONS: dict[str, type[Instruction]] = {}
 
@@ -174,9 +178,8 @@ class Instruction:
         for name, annotation in self.signature.kinds.items():
             kinds = [_KINDS.get(kind) for kind in annotation.split(" | ")]
             value = getattr(self, name)
-            if annotation == "DgeMode" and value in [mode.value for mode in enums.DgeMode]:
-                # AWS's library passes this one by number.
-                setattr(self, name, enums.DgeMode(value))
+            if value in [member.value for member in _BY_VALUE.get(annotation, ())]:
+                setattr(self, name, _BY_VALUE[annotation](value))
                 continue
             known = [kind for kind in kinds if kind]
             if len(known) < len(kinds) or any(isinstance(value, types) for types, _ in known):

@@ -11,6 +11,8 @@ from neuron_kit.nki.history import REMOVED_ARGUMENTS
 from neuron_kit.target import Target
 
 REQUIRED: Any = type("Required", (), {"__repr__": lambda _: "<required>"})()
+#: No reference lists these parameters, but AWS's library for that version passes them.
+_UNDOCUMENTED = {("scalar_tensor_tensor", "dtype", "0.3")}
 
 
 class Signature:
@@ -59,7 +61,7 @@ class Signature:
         if keyword in self.added and not target.since(self.added[keyword]):
             message = f"`{keyword}=` of `{self.name}` needs NKI {self.added[keyword]}"
             return Fault(codes.WRONG_ARGUMENTS, message, f"this is {target.nki}", operand=keyword)
-        if keyword in self.defaults:
+        if keyword in self.defaults or (self.name, keyword, target.nki) in _UNDOCUMENTED:
             return None
         message = f"`{self.name}` has no parameter `{keyword}`"
         if advice := REMOVED_ARGUMENTS.get(keyword):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
 from copy import copy
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from neuron_kit import codes

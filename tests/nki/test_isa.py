@@ -124,3 +124,16 @@ def test_every_instruction_is_analysed_and_documented():
 def test_dma_transpose_takes_static_descriptors_as_the_library_does(nki, codes):
     body = "nisa.dma_transpose(tile(64, 128), x, dge_mode=nisa.dge_mode.none)"
     assert codes_of(trace_body(body, "x=float32[128,64]", nki=nki)) == codes
+
+
+@pytest.mark.parametrize(
+    ("call", "nki", "codes"),
+    [
+        ("scalar_tensor_tensor(t, t, nl.add, 1.0, nl.add, t, dtype=nl.float32)", "0.3", []),
+        ("scalar_tensor_tensor(t, t, nl.add, 1.0, nl.add, t, dtype=nl.float32)", "0.6", ["NKI104"]),
+        ("nc_matmul(tile(32, 32, buffer=nl.psum), t, t, perf_mode='none')", "0.3", []),
+        ("nc_matmul(tile(32, 32, buffer=nl.psum), t, t, perf_mode='fast')", "0.3", ["NKI104"]),
+    ],
+)
+def test_the_library_s_undocumented_arguments_are_accepted(call, nki, codes):
+    assert codes_of(trace_body(f"t = tile(32, 32)\nnisa.{call}", nki=nki)) == codes

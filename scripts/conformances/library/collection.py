@@ -101,9 +101,10 @@ class _Interceptor:
         marker = item.get_closest_marker("platforms")
         excluded = (marker and marker.kwargs.get("exclude")) or ()
         self._test, self._reached, absent = item.nodeid, False, "skipped: no platform"
-        for self._platform in map(self._conftest.Platforms, ("trn2", "trn3")):
-            if self._platform in excluded:
+        for platform in map(self._conftest.Platforms, ("trn2", "trn3")):
+            if platform in excluded:
                 continue
+            self._platform = platform
             signal.setitimer(signal.ITIMER_PROF, INPUT_SECONDS)
             reports = runtestprotocol(item, log=False, nextitem=None)
             signal.setitimer(signal.ITIMER_PROF, 0)

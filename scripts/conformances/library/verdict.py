@@ -15,7 +15,7 @@ WARNED_SHARE = 0.05
 BROKEN_UPSTREAM = {
     r"base_tensor": "asks a plain tensor for `base_tensor`",
     r"'module' object is not callable": "calls a module as a function",
-    r"unexpected keyword argument 'is_input_swizzled'": "passes an unknown `is_input_swizzled`",
+    r"unexpected keyword argument '(is_input_swizzled|weight_dtype)'": "passes an unknown argument",
 }
 
 
