@@ -20,6 +20,8 @@ FORMAT_VERSION = 1
 LARGEST_FILE = 1 << 20
 DEFAULT_TIME_LIMIT = 5.0
 LONGEST_TIME_LIMIT = 3600.0
+#: `module:function`, `path.py:function`, or a function beside the kernel.
+REFERENCE_FORM = r"(?:(\w+(?:\.\w+)*|.+\.[pP][yY])::?)?(\w+)"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class KernelSettings:
     builder: Setting | None = None
     target: str | None = None
     lnc: int | None = None
+    reference: Setting | None = None
+    rtol: float | None = None
+    atol: float | None = None
 
 
 @dataclass(frozen=True)
@@ -260,6 +265,18 @@ def _function(node: Node) -> Setting:
     return Setting(_text(node), node.start_mark.line + 1)
 
 
+def _reference(node: Node) -> Setting:
+    if not re.fullmatch(REFERENCE_FORM, _text(node)):
+        raise _Invalid(node, f"expected `module:function`, not `{_text(node)}`")
+    return Setting(_text(node), node.start_mark.line + 1)
+
+
+def _tolerance(node: Node) -> float:
+    if not re.fullmatch(r"([0-9]{1,9}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?", _text(node)):
+        raise _Invalid(node, f"expected a tolerance such as 1e-3, not `{_text(node)}`")
+    return float(_text(node))
+
+
 _chip = _target_part("target", lambda node: _text(node).lower())
 _lnc = _target_part("lnc", _whole_number)
 
@@ -277,6 +294,9 @@ _TOP_LEVEL: dict[str, Callable[[Node], object]] = {
 _PER_KERNEL: dict[str, Callable[[Node], object]] = {
     "inputs": _cases,
     "builder": _function,
+    "reference": _reference,
+    "rtol": _tolerance,
+    "atol": _tolerance,
     "target": _chip,
     "lnc": _lnc,
 }

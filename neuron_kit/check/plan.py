@@ -69,7 +69,11 @@ def _apply(entry: KernelSettings, base: KernelPlan, root: Path) -> KernelPlan:
         base,
         target=retarget(base.target, entry.target, entry.lnc),
         entry=Written(entry.name, file, entry.line) if entry.name else None,
+        rtol=base.rtol if entry.rtol is None else entry.rtol,
+        atol=base.atol if entry.atol is None else entry.atol,
     )
+    if entry.reference:
+        plan = replace(plan, reference=Written(entry.reference.text, file, entry.reference.line))
     if not entry.inputs and not entry.builder:
         return plan
     return replace(

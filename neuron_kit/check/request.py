@@ -30,6 +30,10 @@ class KernelPlan:
     builder: Written | None = None
     #: The configuration's entry, if it names this kernel.
     entry: Written | None = None
+    #: What `verify` compares it with, and how closely.
+    reference: Written | None = None
+    rtol: float | None = None
+    atol: float | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> KernelPlan:
@@ -38,6 +42,9 @@ class KernelPlan:
             tuple(Written(**case) for case in fields["inputs"]),
             fields["builder"] and Written(**fields["builder"]),
             fields["entry"] and Written(**fields["entry"]),
+            fields["reference"] and Written(**fields["reference"]),
+            fields["rtol"],
+            fields["atol"],
         )
 
 

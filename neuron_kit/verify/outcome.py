@@ -1,0 +1,19 @@
+"""The ways in which a case can end before its outputs are compared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from neuron_kit.diagnostic import Diagnostic
+
+
+class Rejected(Exception):
+    """The kernel could not be run. Without an error among the diagnostics, it is unchecked."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics[0].message)
+
+
+class BadReference(Exception):
+    """The reference is at fault, not the kernel."""

@@ -1,0 +1,142 @@
+"""Verify a file in a new process, and outlive whatever the user's code does."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from typing import IO
+
+from neuron_kit import codes
+from neuron_kit.check.child import ENVIRONMENT
+from neuron_kit.check.request import CheckRequest
+from neuron_kit.check.sandbox import Cancelled
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.errors import KitError
+from neuron_kit.report import FileReport, KernelVerdict, Status
+from neuron_kit.verify.request import Comparison, Options, Verification
+
+#: Seconds between two looks at the worker.
+POLL_INTERVAL = 0.05
+#: Seconds that an interrupted worker gets to stop what it started, such as a job on a device.
+GRACE = 2.0
+
+
+def verify_file(
+    request: CheckRequest,
+    options: Options,
+    cancelled: Callable[[], bool] | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Verification:
+    """Raises `Cancelled` soon after `cancelled()` turns true.
+
+    `progress` is told many times a second what is running.
+    """
+    with tempfile.NamedTemporaryFile() as log, open(log.name, "rb") as reader:
+        events = _Events(reader)
+        job = json.dumps([asdict(request), asdict(options), log.fileno()])
+        # The user's prints must not mix with the results on stdout.
+        output = subprocess.DEVNULL if options.guarded else 2
+        worker = subprocess.Popen(
+            [sys.executable, "-B", "-m", "neuron_kit.verify.worker", job],
+            # `-m` puts this folder on the path, and the project's files must not shadow the kit's.
+            cwd=os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
+            stdin=subprocess.DEVNULL if options.guarded else None,
+            stdout=output,
+            stderr=output,
+            pass_fds=[log.fileno()],
+            env=ENVIRONMENT if options.guarded else None,
+        )
+        deadline = time.monotonic() + (options.time_limit or float("inf"))
+        try:
+            while (status := _wait(worker, POLL_INTERVAL)) is None and time.monotonic() < deadline:
+                if cancelled and cancelled():
+                    raise Cancelled
+                events.read()
+                if progress and events.activity:
+                    progress(events.activity)
+        finally:
+            worker.send_signal(signal.SIGINT)
+            _wait(worker, GRACE)
+            worker.kill()
+            worker.wait()
+        events.read()
+    if not events.complete:
+        _explain_stop(events, request, options, status)
+    found = tuple(events.kernels), tuple(events.diagnostics)
+    report = FileReport(request.file, *found, events.dependencies)
+    return Verification(report, tuple(events.comparisons))
+
+
+def _wait(worker: subprocess.Popen[bytes], seconds: float) -> int | None:
+    with suppress(subprocess.TimeoutExpired):
+        return worker.wait(seconds)
+    return None
+
+
+class _Events:
+    """What the worker has said so far."""
+
+    def __init__(self, log: IO[bytes]) -> None:
+        self._log, self._unread = log, b""
+        self.expected: list[tuple[str | None, int | None]] = [(None, None)]
+        self.activity = ""
+        self.kernels: list[KernelVerdict] = []
+        self.diagnostics: list[Diagnostic] = []
+        self.comparisons: list[Comparison] = []
+        self.dependencies: dict[str, str | None] = {}
+        self.complete = False
+
+    def read(self) -> None:
+        *lines, self._unread = (self._unread + self._log.read()).split(b"\n")
+        for event, content in map(json.loads, lines):
+            if event == "kernels":
+                self.expected = content
+            elif event == "activity":
+                self.activity = content
+            elif event == "read":
+                self.dependencies = content | self.dependencies
+            elif event == "verdict":
+                self.kernels.append(KernelVerdict.from_json(content["kernel"]))
+                self.diagnostics += map(Diagnostic.from_json, content["diagnostics"])
+                self.comparisons += (Comparison(**each) for each in content["comparisons"])
+            elif event == "refusal":
+                raise KitError(content)
+            else:
+                self.complete = True
+
+
+def _explain_stop(
+    events: _Events, request: CheckRequest, options: Options, status: int | None
+) -> None:
+    """The kernel that was running gets the cause. Those after it were never reached."""
+    verdict: Status = "unchecked" if status is None else "failed"
+    if status is None:
+        reason = f"verification did not finish within its limit of {options.time_limit:g} s"
+    elif status < 0:
+        reason = f"the Python interpreter was stopped: {signal.strsignal(-status)}"
+    else:
+        reason = f"the code ended the Python interpreter with exit status {status}"
+    for position, (name, line) in enumerate(events.expected[len(events.kernels) :]):
+        if position == 0:
+            events.diagnostics.append(
+                Diagnostic(
+                    codes.LIMIT_EXCEEDED if status is None else codes.INTERPRETER_STOPPED,
+                    "warning" if status is None else "error",
+                    reason,
+                    request.file,
+                    line,
+                    help="try smaller example inputs",
+                    kernel=name,
+                )
+            )
+        target = request.plan_for(name).target
+        events.kernels.append(KernelVerdict(request.file, name, line, verdict, target, reason=reason))
+        verdict = "unchecked"

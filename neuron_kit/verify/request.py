@@ -1,0 +1,54 @@
+"""What a verification is asked and what it answers, as plain data that can cross a pipe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from neuron_kit.report import FileReport, Status
+
+
+@dataclass(frozen=True)
+class Options:
+    #: `module:function`, `path.py:function`, or a function in the kernel's file.
+    reference: str | None = None
+    seed: int = 0
+    #: Either one replaces the default tolerance with `atol + rtol * |expected|`.
+    rtol: float | None = None
+    atol: float | None = None
+    shapes: bool = False
+    #: Seconds for the whole file.
+    time_limit: float | None = None
+    #: Nobody asked for this run: it gets a check's guard and environment, and prints nothing.
+    guarded: bool = False
+    #: `module:function` that runs kernels in the simulator's place. The worker calls it with
+    #: `(CheckRequest, kernel name, arguments)`. The arguments are by name, with NumPy arrays for
+    #: tensors and `NkiName`s unresolved. It returns the outputs as arrays, or raises `KitError`
+    #: (the environment's fault) or `verify.outcome.Rejected` (the kernel's).
+    runner: str | None = None
+    #: Stands after "kit" in the verdicts' `checked_by`.
+    run_by: str = "simulator"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One output of one case."""
+
+    kernel: str
+    inputs: str
+    output: str
+    status: Status
+    elements: int
+    mismatches: int
+    #: None if only one side of some element is finite.
+    max_error: float | None
+    rtol: float
+    #: The largest that any element was given.
+    atol: float
+    #: For each dimension, the first wrong index and one past the last.
+    region: list[list[int]] | None = None
+
+
+@dataclass(frozen=True)
+class Verification:
+    report: FileReport
+    comparisons: tuple[Comparison, ...] = ()
