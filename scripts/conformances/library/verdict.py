@@ -13,6 +13,7 @@ FUNCTIONS = 66
 WARNED_SHARE = 0.05
 #: Faults of the library itself, which any NKI meets: a pattern for the error, and what is wrong.
 BROKEN_UPSTREAM = {
+    r"mx_shard_H.py: .*'NoneType' object has no attribute 'dtype'": "reads an absent bias",
     r"base_tensor": "asks a plain tensor for `base_tensor`",
     r"'module' object is not callable": "calls a module as a function",
     r"unexpected keyword argument '(is_input_swizzled|weight_dtype)'": "passes an unknown argument",
@@ -68,7 +69,11 @@ def _is_clean(result: Result) -> bool:
 
 
 def _upstream_fault(result: Result) -> str | None:
-    errors = "\n".join(found.message for found in result.diagnostics if found.severity == "error")
+    errors = "\n".join(
+        f"{found.file}: {found.message}"
+        for found in result.diagnostics
+        if found.severity == "error"
+    )
     return next((why for sign, why in BROKEN_UPSTREAM.items() if re.search(sign, errors)), None)
 
 
