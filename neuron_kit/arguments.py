@@ -13,6 +13,7 @@ DTYPE_SIZES = {
     "uint16": 2,
     "int32": 4,
     "uint32": 4,
+    "int64": 8,
     "float16": 2,
     "bfloat16": 2,
     "float32": 4,

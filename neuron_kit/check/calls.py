@@ -113,6 +113,8 @@ def _argument(value: Any, name: str, trace: Trace) -> Any:
         layout = dense_layout(
             tuple(map(int, value.shape)) or (1,), as_dtype(value.dtype), SHARED_HBM
         )
+        if layout.dtype == "int64" and not trace.target.since("0.7"):
+            raise Fault(codes.WRONG_DTYPE, f"NKI {trace.target.nki} has no int64", "use int32")
         trace.inputs.append(Tensor(Allocation(layout, None, 0, name), layout))
         return trace.inputs[-1]
     return value

@@ -65,15 +65,26 @@ def explain_stop(stop: Stop, kernel: Diagnostic, sources: dict[str, Source]) -> 
     if stop.code == codes.INTERPRETER_STOPPED:
         found = replace(kernel, help="a kernel must return: remove the call that ends the process")
         return located(found, *frames[-1]) if frames else found
-    for source, line in frames:
-        loop = _enclosing_while(source.tree, line)
-        if loop and all(_runs(loop, source, sample, sources) for sample in stop.earlier):
-            endless = replace(
-                kernel,
-                message=f"this loop did not end: {stop.message}",
-                help=f"make its condition turn false; if it is only long, {_MORE_TIME}",
-            )
-            return located(endless, source, loop.test)
+    running = [
+        (source, loop)
+        for source, line in frames
+        for loop in _enclosing_whiles(source.tree, line)
+        if all(_runs(loop, source, sample, sources) for sample in stop.earlier)
+    ]
+    for source, loop in running:
+        if _is_endless(loop, source.tree):
+            message = f"this loop did not end: {stop.message}"
+            advice = "nothing in the loop changes its condition or leaves it"
+            return located(replace(kernel, message=message, help=advice), source, loop.test)
+    if running:
+        source, loop = running[0]
+        unfinished = replace(
+            kernel,
+            severity="warning",
+            message=f"this loop was still running: {stop.message}",
+            help=f"see that its condition turns false; if it is only long, {_MORE_TIME}",
+        )
+        return located(unfinished, source, loop.test)
     # A `for` loop over a large shape is slow to follow, but that is no fault of the kernel.
     return replace(
         kernel,
@@ -90,7 +101,42 @@ def _runs(
     return any(sources.get(file) is source and line in lines for file, line in frames)
 
 
-def _enclosing_while(tree: ast.AST, line: int) -> ast.While | None:
-    """The outermost, which is the same wherever in it the timer happened to fire."""
+def _enclosing_whiles(tree: ast.AST, line: int) -> list[ast.While]:
+    """Outermost first: that one is the same wherever in it the timer happened to fire."""
     loops = (node for node in ast.walk(tree) if isinstance(node, ast.While))
-    return next((loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0)), None)
+    return [loop for loop in loops if loop.lineno <= line <= (loop.end_lineno or 0)]
+
+
+def _is_endless(loop: ast.While, tree: ast.AST) -> bool:
+    """Whether the text shows that nothing leaves the loop or changes its condition."""
+    inside = [node for statement in loop.body for node in ast.walk(statement)]
+    if any(isinstance(node, ast.Break | ast.Return | ast.Raise | ast.Yield) for node in inside):
+        return False
+    changed = {n.id for n in inside if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Global | ast.Nonlocal):
+            changed.update(node.names)
+    for node in ast.walk(loop.test):
+        if isinstance(node, ast.Name) and node.id in changed:
+            return False
+    return _is_immutable(loop.test)
+
+
+def _is_immutable(node: ast.expr, number: bool = False) -> bool:
+    """Whether only an assignment can change the value. A bare name may be a list that shrinks."""
+    match node:
+        case ast.Constant() | ast.Attribute(ast.Name(), "shape"):
+            return True
+        case ast.Name():
+            return number
+        case ast.Subscript(ast.Attribute() as shape, index):
+            return _is_immutable(shape) and _is_immutable(index, True)
+        case ast.UnaryOp(_, operand):
+            return _is_immutable(operand, number)
+        case ast.BoolOp(_, values):
+            return all(map(_is_immutable, values))
+        case ast.BinOp(left, _, right):
+            return _is_immutable(left, number) and _is_immutable(right, number)
+        case ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()], [right]):
+            return _is_immutable(left, True) and _is_immutable(right, True)
+    return False

@@ -89,6 +89,9 @@ class _Finder:
                 if wrapping := self._wrapping(node.value):
                     maker, argument = wrapping
                     yield node, self.site(target.id, node, self._function(argument), maker)
+                elif product := self._product(node.value):
+                    maker, function = product
+                    yield node, self.site(target.id, node, function, maker)
                 elif maker := self._maker(node.value):
                     self._configured[target.id] = maker
 
@@ -141,6 +144,32 @@ class _Finder:
             if arguments:
                 return maker, arguments[0]
         return None
+
+    def _product(self, node: ast.expr) -> tuple[str, ast.FunctionDef | None] | None:
+        """The maker and the function of the kernel that a call of this file's factory returns."""
+        factory = self._function(node.func) if isinstance(node, ast.Call) else None
+        if factory is None:
+            return None
+        body = list(scope_statements(factory.body))
+        inner = {n.name: n for n in body if isinstance(n, ast.FunctionDef)}
+        named = {
+            target.id: n.value
+            for n in body
+            if isinstance(n, ast.Assign)
+            for target in n.targets
+            if isinstance(target, ast.Name)
+        }
+        found: list[tuple[str, ast.FunctionDef | None]] = []
+        for value in (n.value for n in body if isinstance(n, ast.Return) and n.value):
+            name = value.id if isinstance(value, ast.Name) else ""
+            if wrapping := self._wrapping(named.get(name, value)):
+                maker, argument = wrapping
+                found.append((maker, inner.get(ast.unparse(argument)) or self._function(argument)))
+            elif function := inner.get(name):
+                makers = filter(None, map(self._maker, function.decorator_list))
+                found += [(maker, function) for maker in makers]
+        # Which of several it returns is known only once it runs.
+        return (found[0][0], None) if len(set(found)) > 1 else next(iter(found), None)
 
     def _function(self, node: ast.expr) -> ast.FunctionDef | None:
         return self.functions.get(node.id) if isinstance(node, ast.Name) else None

@@ -143,7 +143,7 @@ def _require_index_tile(index: Any, role: str) -> None:
     if index.layout.buffer is not SBUF:
         message = f"{role} must be in SBUF, but this is {index.layout}"
         raise Fault(codes.WRONG_MEMORY, message, "copy the indices into an SBUF tile first")
-    if index.layout.dtype not in INTEGERS:
+    if index.layout.dtype not in INTEGERS | {"int64"}:
         message = f"{role} must have an integer dtype, but this is {index.layout}"
         raise Fault(codes.WRONG_DTYPE, message, "copy the indices into an int32 or uint32 tile")
 

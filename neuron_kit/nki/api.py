@@ -30,6 +30,8 @@ from neuron_kit.target import Target
 #: Valid names that the kit cannot analyse. A kernel that calls one is `unchecked`.
 UNCOVERED = {
     "nki": "debug debugger framework utils",
+    "nki.collectives": "all_gather_v_prepare all_gather_v_trigger all_to_all_v_prepare "
+    "all_to_all_v_trigger rg_partition_op",
     "nki.language": "alloc_blocks alloc_tiles buffers opcode tensor",
 }
 #: Mostly private, so its other names are taken on trust.

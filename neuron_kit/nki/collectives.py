@@ -9,7 +9,7 @@ from neuron_kit import codes
 from neuron_kit.nki import rules
 from neuron_kit.nki.cost import Cost, transfer
 from neuron_kit.nki.enums import SBUF
-from neuron_kit.nki.faults import Fault, describe
+from neuron_kit.nki.faults import Fault, NotCovered, describe
 from neuron_kit.nki.instruction import In, Out
 from neuron_kit.nki.isa.dma import Transfer
 from neuron_kit.nki.layout import Layout
@@ -25,6 +25,10 @@ class ReplicaGroup(NKIObject):
 
     def __init__(self, value: Any) -> None:
         self.value = value
+
+    @staticmethod
+    def from_partition_op(*args: Any, **kwargs: Any) -> ReplicaGroup:
+        raise NotCovered("`ReplicaGroup.from_partition_op`")
 
     def __repr__(self) -> str:
         return f"ReplicaGroup({self.value})"

@@ -54,6 +54,8 @@ ADDED = {
     "nki.isa.scalar_store": "0.7",
     "nki.isa.scalar_load": "0.7",
     "nki.isa.NkiScalar": "0.7",
+    "nki.language.int64": "0.7",
+    "nki.language.log1p": "0.7",
     "nki.isa.sendrecv_compute": "0.7",
     "nki.collectives.all_gather_v": "0.6",
     "nki.language.tile_size.sbuf_size_bytes": "0.4",

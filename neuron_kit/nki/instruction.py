@@ -205,6 +205,10 @@ class Instruction:
                 else "load it into an SBUF tile with `nisa.dma_copy` first",
                 operand=name,
             )
+        if self.computes and layout.dtype == "int64":
+            message = f"`{self.mnemonic}` does not compute in int64, but `{name}` is {layout}"
+            advice = "use int32: int64 is for `nisa.scalar_load` and offsets into HBM"
+            raise Fault(codes.WRONG_DTYPE, message, advice, operand=name)
         if layout.indirect == "columns":
             self.require_generation(4, "`.indirect()`", name)
             if name in self.direct:

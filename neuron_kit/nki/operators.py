@@ -45,7 +45,7 @@ _FAMILIES: dict[str, tuple[Any, ...]] = {
     "logical_not": (1, UNARY),
     "copy sigmoid prelu tanh softplus mish exp log sin arctan sqrt sign": (1, ACTIVATION),
     "gelu gelu_dx gelu_apprx_tanh gelu_apprx_sigmoid gelu_apprx_sigmoid_dx": (1, ACTIVATION),
-    "silu silu_dx erf erf_dx": (1, ACTIVATION),
+    "silu silu_dx erf erf_dx log1p": (1, ACTIVATION),
     # No single instruction computes these.
     "divide mod fmod average": (2,),
     "cos tan ceil floor trunc negative": (1,),

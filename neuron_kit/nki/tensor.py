@@ -15,6 +15,7 @@ from neuron_kit.nki.enums import MemoryRegion
 from neuron_kit.nki.faults import PYTHON_OPERATORS, Fault, nearest
 from neuron_kit.nki.layout import Layout, Shape, merged_runs
 from neuron_kit.nki.objects import NKIObject
+from neuron_kit.nki.signature import Signature
 from neuron_kit.nki.tracer import active
 
 if TYPE_CHECKING:
@@ -266,20 +267,34 @@ def _refusal(symbol: str, op: str | None) -> Callable[..., Any]:
     return refuse
 
 
-def _versioned(method: Callable[..., Any]) -> Callable[..., Any]:
-    dotted, shown = f"NkiTensor.{method.__name__}", f".{method.__name__}()"
+def _checked(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    """The method, reporting a version that lacks it and arguments that do not fit it."""
+    shown, versioned = f".{name}", name in history.VIEW_METHODS
+    signature = Signature.of(shown, method)
+    del signature.defaults["self"]
 
     @wraps(method)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if fault := history.version_fault(dotted, shown, active.target):
+    def call(tensor: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        if versioned and (
+            fault := history.version_fault(f"NkiTensor.{name}", f"{shown}()", active.target)
+        ):
             active.tracer.report(fault)
-        return method(*args, **kwargs)
+        try:
+            return method(tensor, *args, **kwargs)
+        except TypeError as error:
+            fault = signature.fault(len(args), list(kwargs), active.target) or Fault(
+                codes.WRONG_ARGUMENTS,
+                f"`{shown}` gets an argument of the wrong type ({error})",
+                f"call it as `{signature}`",
+            )
+            return tensor._failed(fault, *args, *kwargs.values())
 
     return call
 
 
-for _name in history.VIEW_METHODS:
-    setattr(Tensor, _name, _versioned(getattr(Tensor, _name)))
+for _name, _method in list(vars(Tensor).items()):
+    if callable(_method) and not _name.startswith("_"):
+        setattr(Tensor, _name, _checked(_name, _method))
 for _name, _operator in PYTHON_OPERATORS.items():
     setattr(Tensor, f"__{_name}__", _refusal(*_operator))
     setattr(Tensor, f"__r{_name}__", _refusal(*_operator))

@@ -155,3 +155,35 @@ def test_short_while_loops_in_a_long_kernel_are_not_called_endless(write_kernel)
     path = write_kernel("for _ in range(10**9):\n" + count * 40)
     report = check_in_child(plan_check(path, Config(), time_limit=0.4))
     assert [kernel.status for kernel in report.kernels] == ["unchecked"]
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ("n = 0\nwhile n < 10**12:\n    n += 1", "unchecked"),
+        ("n = 0\nwhile True:\n    n += 1\n    if n > 10**12:\n        break", "unchecked"),
+        ("n = [0]\nwhile n[0] < 10**12:\n    n[0] += 1", "unchecked"),
+        ("n = m = 0\nwhile n < 2:\n    n += 1\n    while m < 2:\n        pass", "failed"),
+    ],
+)
+def test_a_while_loop_that_runs_out_of_time_fails_only_if_it_cannot_end(write_kernel, body, status):
+    report = check_in_child(plan_check(write_kernel(body), Config(), time_limit=0.3))
+    assert [kernel.status for kernel in report.kernels] == [status]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "@nki.jit\n    def inner(x):\n        return x[n]\n    return inner",
+        "def inner(x):\n        return x[n]\n    return nki.jit(inner)",
+        "def inner(x):\n        return x[n]\n    made = nki.jit(inner)\n    return made",
+    ],
+)
+def test_each_kernel_that_a_factory_makes_is_checked(tmp_path, ending):
+    path = tmp_path / "made.py"
+    inputs = "# inputs: x=float32[2,128,512]"
+    path.write_text(
+        f"import nki\ndef make(n):\n    {ending}\n{inputs}\nlow = make(1)\n{inputs}\nhigh = make(2)\n"
+    )
+    report = check_in_child(plan_check(path, Config()))
+    assert [kernel.status for kernel in report.kernels] == ["passed", "failed"]

@@ -142,7 +142,7 @@ def test_the_timeline_of_any_kernel_is_possible_and_agrees_with_its_summary(seed
     chance = random.Random(seed)
     statements = [
         "nisa.dma_copy({}, x[:, :128])",
-        "nisa.dma_copy(x[:, 128:256], {})",
+        "nisa.dma_copy(x[:, nl.ds(128 + 128 * nl.program_id(0), 128)], {})",
         "nisa.activation({}, nl.exp, {})",
         "nisa.tensor_tensor({}, {}, {}, nl.add)",
         "p = bank(128, 128); nisa.nc_matmul(p, {}, {}); nisa.tensor_copy({}, p)",

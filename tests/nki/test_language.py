@@ -141,3 +141,27 @@ def test_a_grid_clamps_its_last_cell_and_refuses_one_past_it():
     assert errors(grid + "nl.load(g[2, 0].data)") == ["NKI203"]
     assert errors("nl.load(nl.tiles(x, tile_shape=(128, 256))[0, 1].data)") == []
     assert "subscript" in trace_body(grid + "g[:, 0]").unchecked
+
+
+WIDE = "t = tile(1, 2).view(nl.int64); wide = nisa.scalar_load(t) * 3 + 1\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (WIDE + "nisa.scalar_store(t, wide)", []),
+        (WIDE + "nl.load(x.ap([[512, 1], [1, 512]], scalar_offset=wide))", []),
+        (WIDE + "nisa.scalar_store(tile(1, 1, dtype=nl.int32), wide)", ["NKI302"]),
+        (WIDE + "wide + nisa.scalar_load(tile(1, 1, dtype=nl.int32))", ["NKI302"]),
+        (WIDE + "nl.fori_loop(0, wide, print)", ["NKI302"]),
+        (WIDE + "nisa.tensor_tensor(t, t, t, nl.add)", ["NKI302"]),
+        ("nl.fori_loop(0, 4, lambda i: nl.load(x[nl.ds(i * 32, 32), :]))", []),
+        ("t = tile(8, 8); nisa.activation(t, nl.log1p, t, engine=nisa.engine.gpsimd)", []),
+        ("nisa.memset(nl.empty_like(x, buffer=nl.sbuf, address=(0, 0)), 0)", []),
+        ("tile(128, 245_752 // 4)", []),
+        ("tile(128, 245_760 // 4)", ["NKI502"]),
+        ("tile(128, 65_537)", ["NKI205"]),
+    ],
+)
+def test_scalars_and_sizes_are_judged_as_0_7_documents_them(body, expected):
+    assert codes_of(trace_body(body, target="trn3")) == expected

@@ -140,3 +140,12 @@ def test_a_pattern_past_the_end_is_an_error_only_once_something_uses_it():
     for use in ("nisa.dma_copy(dst=tile(128, 512), src=v)", "nl.store(v, nl.load(x))", "return v"):
         [found] = trace_body(made + use).diagnostics
         assert (found.code, found.source_line.strip()) == ("NKI203", made.strip())
+
+
+@pytest.mark.parametrize(
+    "call", ["ap()", "ap([[1, 1]], ofset=0)", "reshape(128, 2, 256)", "slice(dim=1, begin=0)"]
+)
+def test_a_method_with_the_wrong_arguments_is_named_and_the_check_goes_on(call):
+    result = trace_body(f"nl.load(x.{call})\nx[999]")
+    assert codes_of(result)[0] == "NKI104"
+    assert len(result.diagnostics) == 2

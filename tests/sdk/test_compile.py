@@ -251,3 +251,10 @@ def test_a_plain_function_compiles_with_each_case_of_its_builder(compiled, write
     first = Path(compiled()[1]["neff"])
     assert "float16" in first.read_text()
     assert "float32" in (first.parents[1] / "case-2/kernel.neff").read_text()
+
+
+@pytest.mark.parametrize(("version", "chosen"), [("0.7-parser", True), ("0.7", False)])
+def test_the_sdk_uses_the_front_end_that_was_assumed(version, chosen, compiled, write, standin_sdk):
+    write()
+    assert compiled("--nki", version)[0] == 0
+    assert ("NKI_COMPILER_FRONTEND" in standin_sdk.events("trace")[0]["environment"]) is chosen

@@ -61,35 +61,43 @@ class register_store(RegisterAccess):
 class NkiScalar(VirtualRegister):
     """An integer computed on the device. Unlike a register, it takes Python's arithmetic."""
 
-    __slots__ = ()
-    dtype = "int32"
+    __slots__ = ("dtype",)
 
-    def _derived(self, _: object = None) -> NkiScalar:
-        return NkiScalar()
+    def __init__(self, state: int | None = None, dtype: str = "int32") -> None:
+        super().__init__(state)
+        self.dtype = dtype
+
+    def _derived(self, other: object = None) -> NkiScalar:
+        if isinstance(other, NkiScalar) and other.dtype != self.dtype:
+            message = f"an {self.dtype} scalar cannot be combined with an {other.dtype} one"
+            active.tracer.report(Fault(codes.WRONG_DTYPE, message, "load both with one dtype"))
+        return NkiScalar(dtype=self.dtype)
 
 
 for _name in ("neg", *PYTHON_OPERATORS, *(f"r{name}" for name in PYTHON_OPERATORS)):
     setattr(NkiScalar, f"__{_name}__", NkiScalar._derived)
 
 
-def _check_width(function: str, name: str, tensor: Tensor) -> None:
-    if type(tensor) is Tensor and tensor.dtype != NkiScalar.dtype:
-        message = f"`{name}` of `{function}` must be int32, but is {tensor.layout}"
-        advice = "go through an int32 tile with `nisa.tensor_copy`"
+def _check_width(function: str, name: str, tensor: Tensor, dtype: str) -> None:
+    if type(tensor) is Tensor and tensor.dtype != dtype:
+        message = f"`{name}` of `{function}` must be {dtype}, but is {tensor.layout}"
+        advice = "a scalar is int32 or int64, and keeps the dtype that it was loaded with"
         active.tracer.report(Fault(codes.WRONG_DTYPE, message, advice, operand=name))
 
 
 def scalar_load(src: Tensor) -> NkiScalar:
-    """The value of an int32 tensor of one element, for offsets, arithmetic and loop bounds."""
-    scalar = NkiScalar()
-    _check_width("scalar_load", "src", src)
+    """The value of an int32 or int64 tensor of one element, as a scalar."""
+    scalar = NkiScalar(dtype="int64" if type(src) is Tensor and src.dtype == "int64" else "int32")
+    _check_width("scalar_load", "src", src, scalar.dtype)
     register_load.issue(scalar, src)
     return scalar
 
 
 def scalar_store(dst: Tensor, value: NkiScalar) -> None:
-    """Write a scalar to an int32 tensor of one element."""
-    _check_width("scalar_store", "dst", dst)
+    """Write a scalar to a tensor of one element, of the same dtype."""
+    _check_width(
+        "scalar_store", "dst", dst, value.dtype if isinstance(value, NkiScalar) else "int32"
+    )
     register_store.issue(dst, value)
 
 

@@ -10,6 +10,7 @@ from neuron_kit.nki import hardware
 from neuron_kit.nki.addressing import DynamicSlice, is_dynamic
 from neuron_kit.nki.enums import PRIVATE_HBM, PSUM, SBUF, SHARED_HBM, NcVersion
 from neuron_kit.nki.faults import POISON, Fault, describe
+from neuron_kit.nki.isa.registers import NkiScalar
 from neuron_kit.nki.language.function import FUNCTIONS, language_function
 from neuron_kit.nki.language.regions import check_loop_allowed
 from neuron_kit.nki.objects import NKIObject
@@ -48,6 +49,9 @@ def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
                 f"a loop bound is an integer or a register, not {describe(bound)}",
                 "read a tensor's value into a register with `nisa.register_load`",
             )
+        if isinstance(bound, NkiScalar) and bound.dtype == "int64":
+            message = "an int64 scalar cannot bound a loop"
+            raise Fault(codes.WRONG_DTYPE, message, "load the bound from an int32 tile")
     if not isinstance(step, int) or step < 1:
         message = f"the step must be a positive constant, not {describe(step)}"
         raise Fault(codes.WRONG_ARGUMENTS, message, operand="step")
@@ -64,7 +68,7 @@ def dynamic_range(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Virtu
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], step: Any = 1) -> None:
     """Run `body_fun(i)` on the device, with `i` a register. The bounds may be registers."""
     for index in _indices(lower, upper, step):
-        body_fun(index)
+        body_fun(index if active.target.uses_parser else NkiScalar(index.value))
 
 
 def while_loop(init: Any, body_fun: Callable[..., Any]) -> None:

@@ -9,7 +9,7 @@ from neuron_kit import codes
 from neuron_kit.nki import views
 from neuron_kit.nki.dtypes import as_dtype
 from neuron_kit.nki.enums import PSUM, SBUF, MemoryRegion
-from neuron_kit.nki.faults import Fault, describe
+from neuron_kit.nki.faults import Fault, NotCovered, describe
 from neuron_kit.nki.hardware import CORES, PARTITIONS, PSUM_BYTES
 from neuron_kit.nki.isa.dma import dma_copy
 from neuron_kit.nki.isa.elementwise import memset, tensor_copy
@@ -125,10 +125,22 @@ def ones(shape: Any, dtype: Any, buffer: Any = SBUF, name: str = "") -> Tensor:
 
 
 @language_function
-def empty_like(x: Any, dtype: Any = None, buffer: Any = None, name: str = "") -> Tensor:
+def empty_like(
+    x: Any,
+    dtype: Any = None,
+    buffer: Any = None,
+    name: str = "",
+    address: Any = None,
+    transpose_axes: Any = None,
+) -> Tensor:
     """A new tensor with the shape of `x`, and undefined contents."""
+    if transpose_axes is not None:
+        raise NotCovered("`transpose_axes=` of `nl.empty_like`")
     x = tensor(x, "x")
-    return ndarray(x.shape, dtype or x.dtype, buffer or x.buffer, name)
+    return ndarray(x.shape, dtype or x.dtype, buffer or x.buffer, name, address)
+
+
+empty_like.signature.added = {"address": "0.7", "transpose_axes": "0.7"}  # type: ignore[attr-defined]
 
 
 @language_function

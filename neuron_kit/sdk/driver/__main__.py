@@ -28,6 +28,7 @@ from neuron_kit.sdk.driver.protocol import (
     case_folder,
 )
 from neuron_kit.sdk.driver.routes import compile_kernel
+from neuron_kit.target import PARSER_ON_0_7
 
 #: Nothing else is inherited: no secrets, and no switch that would make a cached result wrong.
 _INHERITED = ("PATH", "HOME", "USER", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH")
@@ -50,6 +51,8 @@ class Driver:
             search_paths=tuple(self._mirror + path for path in request.search_paths),
         )
         self._target = request.plan_for(self._name).target
+        if self._target.nki == PARSER_ON_0_7:
+            self._switches["NKI_COMPILER_FRONTEND"] = "custom"
         self._loader = Loader(self._request.search_paths)
         self._result = Result()
 
