@@ -57,7 +57,7 @@ def subscript(tensor: Tensor, key: Any) -> View:
                 raise _indirect_twice(layout)
             if is_partition:
                 raise _dynamic_partition(layout)
-            indirect, dynamic = "scalar", _by_scalar(source, stride * layout.itemsize, size)
+            indirect, dynamic = "scalar", _by_scalar(layout, source, stride * layout.itemsize, size)
         elif isinstance(index, slice):
             first, count, step = _span(layout, dim, index)
             offset, stride = offset + first * stride, stride * step
@@ -127,12 +127,15 @@ def _span(layout: Layout, dim: int, span: slice) -> tuple[int, int, int]:
     return (first if count else 0), count, step
 
 
-def _by_scalar(index: Any, step: int, bound: int) -> Indirection:
+def _by_scalar(layout: Layout, index: Any, step: int, bound: int) -> Indirection:
     if not isinstance(index, VirtualRegister):
         _require_index_tile(index, "a dynamic offset")
         if index.layout.size != 1:
             message = f"a scalar offset has one element, but this is {index.layout}"
             raise Fault(codes.BAD_VIEW, message, "use `vector_offset=` for one index a partition")
+    if layout.on_chip and getattr(index, "dtype", None) == "int64":
+        message = f"an int64 offset works only in HBM, not in {layout}"
+        raise Fault(codes.WRONG_DTYPE, message, "use an int32 offset")
     return Indirection(index, step, bound)
 
 
@@ -210,7 +213,7 @@ def access_pattern(
         dim = views.dimension(layout, dim)
         step, bound = layout.strides[dim] * layout.itemsize, layout.shape[dim]
         if vector is None:
-            indirect, dynamic = "scalar", _by_scalar(scalar, step, bound)
+            indirect, dynamic = "scalar", _by_scalar(layout, scalar, step, bound)
         else:
             _require_index_tile(vector, "`vector_offset`")
             indirect, dynamic = "vector", Indirection(vector, step, bound)

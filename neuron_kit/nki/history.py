@@ -81,6 +81,9 @@ def version_fault(dotted: str, shown: str, target: Target) -> Fault | None:
             f"`{shown}` needs NKI {ADDED[dotted]}, but this is {target.nki}",
             "upgrade the SDK, and set `nki:` in neuron-kit.yaml to match",
         )
+    if dotted in ("nki.isa.scalar_load", "nki.isa.scalar_store") and target.uses_parser:
+        message = f"`{shown}` does not work with the parser front end"
+        return Fault(codes.UNKNOWN_NAME, message, "use `nisa.register_load` and `register_store`")
     if dotted == "nki.language.dynamic_range":
         return register_loop_fault(shown, "nl.fori_loop", target)
     return None

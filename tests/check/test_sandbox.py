@@ -183,7 +183,8 @@ def test_each_kernel_that_a_factory_makes_is_checked(tmp_path, ending):
     path = tmp_path / "made.py"
     inputs = "# inputs: x=float32[2,128,512]"
     path.write_text(
-        f"import nki\ndef make(n):\n    {ending}\n{inputs}\nlow = make(1)\n{inputs}\nhigh = make(2)\n"
+        f"import nki\ndef make(n):\n    {ending}\n"
+        f"{inputs}\nlow = make(1)\n{inputs}\nhigh = make(2)\n"
     )
     report = check_in_child(plan_check(path, Config()))
     assert [kernel.status for kernel in report.kernels] == ["passed", "failed"]

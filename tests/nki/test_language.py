@@ -153,6 +153,8 @@ WIDE = "t = tile(1, 2).view(nl.int64); wide = nisa.scalar_load(t) * 3 + 1\n"
         (WIDE + "nl.load(x.ap([[512, 1], [1, 512]], scalar_offset=wide))", []),
         (WIDE + "nisa.scalar_store(tile(1, 1, dtype=nl.int32), wide)", ["NKI302"]),
         (WIDE + "wide + nisa.scalar_load(tile(1, 1, dtype=nl.int32))", ["NKI302"]),
+        (WIDE + "tile(8, 8).ap([[8, 8], [1, 1]], scalar_offset=wide, indirect_dim=1)", ["NKI302"]),
+        (WIDE + "nl.while_loop(wide, lambda again: again)", ["NKI104"]),
         (WIDE + "nl.fori_loop(0, wide, print)", ["NKI302"]),
         (WIDE + "nisa.tensor_tensor(t, t, t, nl.add)", ["NKI302"]),
         ("nl.fori_loop(0, 4, lambda i: nl.load(x[nl.ds(i * 32, 32), :]))", []),
@@ -165,3 +167,8 @@ WIDE = "t = tile(1, 2).view(nl.int64); wide = nisa.scalar_load(t) * 3 + 1\n"
 )
 def test_scalars_and_sizes_are_judged_as_0_7_documents_them(body, expected):
     assert codes_of(trace_body(body, target="trn3")) == expected
+
+
+def test_scalars_need_the_tracing_front_end():
+    body = "nisa.scalar_load(tile(1, 1, dtype=nl.int32))"
+    assert codes_of(trace_body(body, nki="0.7-parser")) == ["NKI101"]

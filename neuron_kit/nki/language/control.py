@@ -84,6 +84,9 @@ FUNCTIONS.update(fori_loop=fori_loop, while_loop=while_loop)
 
 
 def _register(value: Any, role: str) -> VirtualRegister:
+    if isinstance(value, NkiScalar):
+        message = f"{role} of `nl.while_loop` must be a register, not an `NkiScalar`"
+        raise Fault(codes.WRONG_ARGUMENTS, message, "read the tile with `nisa.register_load`")
     if not isinstance(value, VirtualRegister):
         message = f"{role} of `nl.while_loop` must be a register, not {describe(value)}"
         raise Fault(codes.WRONG_ARGUMENTS, message, "make one with `nisa.register_alloc`")

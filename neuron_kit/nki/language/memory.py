@@ -130,6 +130,7 @@ def empty_like(
     dtype: Any = None,
     buffer: Any = None,
     name: str = "",
+    *,
     address: Any = None,
     transpose_axes: Any = None,
 ) -> Tensor:
@@ -140,7 +141,9 @@ def empty_like(
     return ndarray(x.shape, dtype or x.dtype, buffer or x.buffer, name, address)
 
 
-empty_like.signature.added = {"address": "0.7", "transpose_axes": "0.7"}  # type: ignore[attr-defined]
+_signature = empty_like.signature  # type: ignore[attr-defined]
+_signature.added = {"address": "0.7", "transpose_axes": "0.7"}
+_signature.defaults.update(dict.fromkeys(_signature.added))
 
 
 @language_function
