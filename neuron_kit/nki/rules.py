@@ -126,6 +126,8 @@ def operator(call: Instruction, name: str, *roles: str) -> None:
             _INSTEAD.get(op.__name__) or f"use one of {', '.join(map(repr, fitting))}",
             operand=name,
         )
+    if op is not None and op.__name__ in ("abs_max", "abs_min", "log1p"):
+        call.require_generation(4, f"`{op}`", name)
 
 
 def one_of(call: Instruction, name: str, *allowed: object) -> None:

@@ -172,3 +172,12 @@ def test_scalars_and_sizes_are_judged_as_0_7_documents_them(body, expected):
 def test_scalars_need_the_tracing_front_end():
     body = "nisa.scalar_load(tile(1, 1, dtype=nl.int32))"
     assert codes_of(trace_body(body, nki="0.7-parser")) == ["NKI101"]
+
+
+@pytest.mark.parametrize(
+    "call", ["nl.abs_max(t, 1.0)", "nisa.tensor_scalar(t, t, nl.abs_min, 1.0)", "nl.log1p(t)"]
+)
+def test_the_operators_of_trn3_are_refused_before_it(call):
+    body = f"t = tile(8, 8); {call}"
+    assert codes_of(trace_body(body, target="trn3")) == []
+    assert "needs trn3" in trace_body(body, target="trn2").diagnostics[0].message

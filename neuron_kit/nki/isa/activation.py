@@ -30,8 +30,6 @@ _AFFINE_STEPS = {
 def check_function(call: activation | activate2) -> None:
     rules.operator(call, "op", ACTIVATION)
     rules.one_of(call, "engine", *call.engines)
-    if call.op is OPERATORS["log1p"]:
-        call.require_generation(4, "`nl.log1p`", "op")
     if call.engine is Engine.gpsimd:
         call.require_generation(4, f"`{call.mnemonic}` on the GpSimd engine", "engine")
     elif call.dst.indirect == "columns":
