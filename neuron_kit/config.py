@@ -57,6 +57,7 @@ class Config:
     python_path: tuple[str, ...] = ()
     time_limit: float = DEFAULT_TIME_LIMIT
     kernels: tuple[KernelSettings, ...] = ()
+    verify_on_save: bool = False
 
     def entries_for(self, file: Path) -> list[KernelSettings]:
         """The entries about a resolved path. Letter case counts only between existing files."""
@@ -140,6 +141,7 @@ def _config(root: Node, workspace: Path) -> Config:
         tuple(os.path.normpath(workspace / entry) for entry in values.get("python_path", ())),
         values.get("time_limit", DEFAULT_TIME_LIMIT),
         tuple(_kernel(key, value, workspace, target) for key, value in values.get("kernels", ())),
+        verify_on_save=values.get("verify_on_save", False),
     )
 
 
@@ -250,6 +252,13 @@ def _seconds(node: Node) -> float:
     return float(text)
 
 
+def _switch(node: Node) -> bool:
+    text = _text(node).lower()
+    if text not in ("true", "yes", "on", "false", "no", "off"):
+        raise _Invalid(node, f"expected true or false, not `{_text(node)}`")
+    return text in ("true", "yes", "on")
+
+
 def _cases(node: Node) -> tuple[Setting, ...]:
     def text(case: Node) -> str:
         if _kind(case) == "MappingNode":
@@ -289,6 +298,7 @@ _TOP_LEVEL: dict[str, Callable[[Node], object]] = {
     "exclude": _texts,
     "python_path": _texts,
     "time_limit": _seconds,
+    "verify_on_save": _switch,
     "kernels": lambda node: list(_pairs(node)),
 }
 _PER_KERNEL: dict[str, Callable[[Node], object]] = {
