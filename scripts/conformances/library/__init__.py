@@ -26,31 +26,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
 
 
-def judge(options: argparse.Namespace) -> Outcome:
-    if not (options.checkout / "src/nkilib_src").is_dir():
-        raise KitError(f"{options.checkout} is not a checkout of aws-neuron/nki-library")
+def enter(checkout: Path, cache: Path) -> tuple[Path, list[Path]]:
+    """Make a repaired copy of the library importable. Returns it and its test files."""
+    if not (checkout / "src/nkilib_src").is_dir():
+        raise KitError(f"{checkout} is not a checkout of aws-neuron/nki-library")
     os.environ.update(OMP_NUM_THREADS="1", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
     try:
-        from conformances.library import environment, hollow, manifest, verdict, workers
+        from conformances.library import environment, hollow, workers  # noqa: F401
     except ModuleNotFoundError as error:
         raise KitError(f"this subject needs the package {error.name}") from None
 
+    (cache / "cases").mkdir(parents=True, exist_ok=True)
+    library = environment.repaired_copy(checkout, cache)
+    os.chdir(cache)
+    environment.enter(library)
+    return library, sorted(library.glob("test/integration/**/test_*.py"), key=os.path.getsize)
+
+
+def collect(cache: Path, files: list[Path], jobs: int) -> None:
+    """Collect the cases that the cache lacks. This process can make no real inputs afterwards."""
+    from conformances.library import hollow, workers
+
+    hollow.hollow_out_generators()
+    gc.freeze()
+    waiting = [(cache, file) for file in files if not workers.is_collected(cache, file)]
+    in_processes(workers.collect, waiting, jobs)
+
+
+def judge(options: argparse.Namespace) -> Outcome:
     cache = options.cache.resolve()
+    library, files = enter(options.checkout, cache)
+    from conformances.library import manifest, verdict, workers
+
     run = cache / "runs" / Path(options.run).name
+    run.mkdir(parents=True, exist_ok=True)
     if not options.resume:
         for old in run.glob("*.pickle"):
             old.unlink()
-    for folder in (run, cache / "cases"):
-        folder.mkdir(parents=True, exist_ok=True)
-    library = environment.repaired_copy(options.checkout, cache)
-    os.chdir(cache)
-    environment.enter(library)
-    hollow.hollow_out_generators()
-    gc.freeze()
-    files = sorted(library.glob("test/integration/**/test_*.py"), key=os.path.getsize)
-    if not options.no_collect:
-        waiting = [(cache, file) for file in files if not workers.is_collected(cache, file)]
-        _in_processes(workers.collect, waiting, options.jobs)
+    collect(cache, [] if options.no_collect else files, options.jobs)
 
     cases, chosen, work = [], [], []
     for stored in (workers.cases_file(cache, file) for file in files):
@@ -61,12 +74,12 @@ def judge(options: argparse.Namespace) -> Outcome:
             work.append((waiting, run / stored.name))
         cases += matching
         chosen += picked
-    _in_processes(workers.check, work, options.jobs)
+    in_processes(workers.check, work, options.jobs)
     results = {each.test: each for file in run.glob("*.pickle") for each in manifest.read(file)}
     return verdict.summarise(cases, chosen, results, library)
 
 
-def _in_processes(function, calls: list[tuple], jobs: int) -> None:
+def in_processes(function, calls: list[tuple], jobs: int) -> None:
     """A process for each call, since test files change global state as they load."""
     running = []
     for arguments in calls:

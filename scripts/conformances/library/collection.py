@@ -38,6 +38,12 @@ def run_tests(file: Path, done: Container[str], receive: Callable[[Case, object]
         receive(Case(file.name, fast=False, absent="failed: the file cannot be imported"), None)
 
 
+def arguments_of(call) -> dict:
+    inputs = call.kernel_input or {}
+    inputs = inputs.for_rank(0) if hasattr(inputs, "for_rank") else inputs
+    return {name.removesuffix(".must_alias_input"): one for name, one in inputs.items()}
+
+
 class _Interceptor:
     """Stands in for the library's conftest and for its orchestrator."""
 
@@ -135,10 +141,8 @@ class _Interceptor:
     def execute(self, call):
         from test.utils.ranged_test_harness import is_in_negative_test_context
 
-        inputs = call.kernel_input or {}
-        inputs = inputs.for_rank(0) if hasattr(inputs, "for_rank") else inputs
+        arguments = arguments_of(call)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        arguments = {name.removesuffix(".must_alias_input"): one for name, one in inputs.items()}
         kernel, compiler = call.kernel_func, call.compiler_input
         chip = compiler.platform_target.get_compile_target()
         case = Case(

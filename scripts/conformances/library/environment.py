@@ -1,19 +1,13 @@
 """A repaired copy of the library, and the modules that its tests import."""
 
-import math
 import re
 import shutil
 import sys
 from pathlib import Path
-from types import ModuleType
 from unittest.mock import MagicMock
 
-import ml_dtypes
-import numpy as np
-
+from conformances.library import neuron_dtypes
 from neuron_kit import nki
-from neuron_kit.arguments import DTYPE_SIZES
-from neuron_kit.nki.dtypes import FLOATS, PACKED
 from neuron_kit.target import Target
 
 NKI_VERSION = "0.3"
@@ -33,8 +27,6 @@ REPAIRS = (
         "import pytest\nfrom test.utils.common_dataclasses import Platforms",
     ),
 )
-#: NumPy has no packed types, so each is a record of the right size that carries its name.
-PACKED_TYPES = {name: np.dtype([(name, f"u{DTYPE_SIZES[name]}")]) for name in PACKED}
 
 
 def repaired_copy(checkout: Path, cache: Path) -> Path:
@@ -58,31 +50,4 @@ def enter(library: Path) -> None:
     nki.install(Target("trn2", 2, NKI_VERSION))
     sys.modules.update({name: MagicMock(__path__=[], __spec__=None) for name in INERT.split()})
     sys.modules["neuronxcc.nki.typing"] = sys.modules["nki.typing"]
-    dtypes = ModuleType("neuron_dtypes")
-    vars(dtypes).update(
-        {name: name for name in DTYPE_SIZES},
-        static_cast=static_cast,
-        sizeinbytes=lambda dtype: numpy_dtype(dtype).itemsize,
-        finfo=lambda dtype: ml_dtypes.finfo(numpy_dtype(dtype)),
-        is_float_type=lambda dtype: dtype_name(numpy_dtype(dtype)) in FLOATS | PACKED,
-    )
-    sys.modules["neuron_dtypes"] = sys.modules["neuronxcc.starfish.support.dtype"] = dtypes
-    np.sctypeDict.update(PACKED_TYPES, tfloat32=np.float32)
-
-
-def numpy_dtype(dtype) -> np.dtype:
-    return PACKED_TYPES[dtype] if isinstance(dtype, str) and dtype in PACKED else np.dtype(dtype)
-
-
-def dtype_name(dtype) -> str:
-    fields = getattr(dtype, "names", None)
-    return fields[0] if fields else str(dtype).removeprefix("torch.")
-
-
-def static_cast(array, dtype):
-    """To and from a packed type, only the shape is right: the values are zeros."""
-    array, dtype = np.asanyarray(array), numpy_dtype(dtype)
-    if bool(dtype.names) == bool(array.dtype.names):
-        return array.astype(dtype)
-    last = math.ceil(array.shape[-1] / 4) if dtype.names else array.shape[-1] * 4
-    return np.zeros((*array.shape[:-1], last), dtype)
+    neuron_dtypes.install()

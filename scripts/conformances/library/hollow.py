@@ -5,7 +5,8 @@ import math
 import numpy as np
 import torch
 
-from conformances.library.environment import numpy_dtype
+from conformances.library import neuron_dtypes
+from conformances.library.neuron_dtypes import numpy_dtype
 
 #: Smaller arrays stay real, since tests derive indices and sizes from them.
 LEAST_SIZE = 4096
@@ -90,7 +91,18 @@ def _mx_data(mx_dtype, shape, val_range=1.0):
     )
 
 
+def _static_cast(array, dtype):
+    """To and from a packed type, only the shape is right: the values are zeros."""
+    array, dtype = np.asanyarray(array), numpy_dtype(dtype)
+    if bool(dtype.names) == bool(array.dtype.names):
+        return array.astype(dtype)
+    last = math.ceil(array.shape[-1] / 4) if dtype.names else array.shape[-1] * 4
+    return np.zeros((*array.shape[:-1], last), dtype)
+
+
 def hollow_out_generators() -> None:
+    # First, since the library imports the function by name.
+    neuron_dtypes.static_cast = _static_cast
     from test.integration.nkilib.utils import tensor_generators
 
     for name, position in {**SAMPLERS, "rand": None, "randn": None}.items():

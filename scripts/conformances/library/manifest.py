@@ -11,7 +11,7 @@ from pathlib import Path
 
 import cloudpickle
 
-from conformances.library.environment import dtype_name
+from conformances.library.neuron_dtypes import dtype_name
 from neuron_kit.arguments import TensorSpec
 from neuron_kit.nki import api
 from neuron_kit.nki.kernel import Kernel
@@ -66,7 +66,9 @@ def _nki_names() -> dict[int, tuple[str, str]]:
     }
 
 
-class _ShapePickler(cloudpickle.Pickler):
+class KernelPickler(cloudpickle.Pickler):
+    """Stores kernels and the members of `nki` by name."""
+
     def reducer_override(self, value):
         if id(value) in _nki_names():
             return _member, _nki_names()[id(value)]
@@ -74,6 +76,11 @@ class _ShapePickler(cloudpickle.Pickler):
             place = value.func.__module__, value.func.__name__
             named = isinstance(getattr(sys.modules[place[0]], place[1], None), Kernel)
             return (_member, place) if named else (Kernel, (value.func,))
+        return super().reducer_override(value)
+
+
+class _ShapePickler(KernelPickler):
+    def reducer_override(self, value):
         if hasattr(type(value), "__array__") and value.shape:
             return TensorSpec, (dtype_name(value.dtype), tuple(value.shape))
         return super().reducer_override(value)

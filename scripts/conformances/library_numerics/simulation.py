@@ -1,0 +1,92 @@
+"""Simulate a prepared case, and give its outputs to the library's own validator."""
+
+import contextlib
+import io
+import pickle
+import signal
+import tempfile
+import time
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import numpy as np
+
+from conformances.library import manifest
+from conformances.library.manifest import Case
+from conformances.library_numerics.preparation import Prepared
+from neuron_kit import nki
+
+
+@dataclass(frozen=True)
+class Result:
+    test: str
+    #: `passed`, `wrong values`, `error`, `timed out` or `no reference`.
+    ending: str
+    detail: str = ""
+    seconds: float = 0
+
+
+class _TimedOut(BaseException):
+    """No handler in a kernel or in the simulator may take this for a fault of the kernel."""
+
+
+def simulate_case(case: Case, stored: Path, results: Path, seconds: int) -> None:
+    nki.install(case.target)
+    signal.signal(signal.SIGPROF, _time_out)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            ending, detail = _ending(case, pickle.loads(stored.read_bytes()))
+    except _TimedOut:
+        ending, detail = "timed out", f"it needs more than {seconds} s"
+    except Exception as error:
+        ending, detail = "error", _describe(error)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    manifest.append(results, Result(case.test, ending, detail, time.process_time()))
+
+
+def _time_out(*_):
+    raise _TimedOut
+
+
+def _describe(error: Exception) -> str:
+    found = [d for d in getattr(error, "diagnostics", ()) if d.severity == "error"]
+    if found:
+        return f"[{found[0].code}] {found[0].message}\n{found[0].file}:{found[0].line}"
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error}\n{place.filename}:{place.lineno}"
+
+
+def _ending(case: Case, prepared: Prepared) -> tuple[str, str]:
+    from neuron_kit.simulate import launch
+
+    if prepared.obstacle:
+        return "no reference", prepared.obstacle
+    returned = launch(prepared.kernel, (), prepared.arguments, case.target)
+    outputs = list(returned) if isinstance(returned, list | tuple) else [returned]
+    complaint = validate(prepared, [output for output in outputs if output is not None])
+    return ("wrong values", complaint) if complaint else ("passed", "")
+
+
+def validate(prepared: Prepared, outputs: list[np.ndarray]) -> str | None:
+    """Outputs are named by position and cast, as the library does for AWS's simulator."""
+    from test.utils.common_dataclasses import KernelArgs, normalize_golden_output
+    from test.utils.output_validator import OutputValidator
+
+    expected = normalize_golden_output(prepared.validation.golden_output)
+    if len(outputs) != len(expected):
+        return f"it returns {len(outputs)} outputs, and its test expects {len(expected)}"
+    call = KernelArgs(prepared.kernel, validation_args=prepared.validation, emitter=MagicMock())
+    with tempfile.TemporaryDirectory() as folder:
+        files, log = [f"{folder}/{name}.bin" for name in expected], Path(folder, "log")
+        for file, output, like in zip(files, outputs, expected.values(), strict=True):
+            packed = output.dtype.names or like.dtype.names
+            (output if packed else output.astype(like.dtype)).tofile(file)
+        try:
+            OutputValidator(call, files).validate(str(log))
+        except AssertionError as error:
+            lines = log.read_text("utf-8").splitlines()
+            return "\n".join([str(error), *[line for line in lines if line][:8]])
+    return None
