@@ -9,6 +9,7 @@ CONFIG_NAME = "neuron-kit.yaml"
 #: Committed: the launcher, the hook client, the manifest and recorded inputs.
 KIT_FOLDER = Path(".kiro/neuron-kit")
 LAUNCHER = KIT_FOLDER / "run"
+RECORDED_INPUTS = KIT_FOLDER / "inputs.json"
 #: Disposable and untracked: results and logs.
 CACHE_FOLDER = KIT_FOLDER / "cache"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from neuron_kit import codes
 from neuron_kit.check.locations import at_kernel, located
+from neuron_kit.check.recorded import signature_of
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.errors import KitError
@@ -90,6 +91,12 @@ class BuiltCase(Case):
         raise BadCase(f"cannot find `{module}`, the module of the builder `{self.text}`")
 
 
+@dataclass(frozen=True)
+class RecordedCase(Case):
+    def note(self) -> Note:
+        return Note(f"with the inputs {self.text}, which `neuron-kit run` recorded")
+
+
 def choose_kernels(source: Source, request: CheckRequest) -> list[KernelSite]:
     """Decorated functions, and plain ones that the options or the configuration name."""
     decorated = {site.name: site for site in find_kernels(source)}
@@ -103,7 +110,7 @@ def choose_cases(
     kernel: KernelSite,
     others: Sequence[KernelSite],
 ) -> list[Case]:
-    """The first of these that has any: `--inputs`, comments, the configuration."""
+    """The first of these that has any: `--inputs`, comments, the configuration, a run."""
     plan = request.plan_for(kernel.name)
     configured = [Case(case.text, case.file, case.line) for case in plan.inputs]
     if plan.inputs == request.default.inputs:
@@ -114,17 +121,33 @@ def choose_cases(
         _meant_for(kernel, [Case(text) for text in request.inputs], others)
         or [Case(text, request.file, line) for text, line in kernel.inputs]
         or configured
+        or _recorded(request, kernel)
         or ([Case("")] if _needs_nothing(kernel) else [])
     )
 
 
-def ask_for_inputs(kernel: KernelSite) -> Diagnostic:
+def _recorded(request: CheckRequest, kernel: KernelSite) -> list[Case]:
+    """The calls that were made on the hardware most like the assumed."""
+    recording, definition = request.recorded.get(kernel.name), kernel.definition
+    if not recording or not definition or recording.signature != signature_of(definition):
+        return []
+    target = request.plan_for(kernel.name).target
+    calls = [call for call in recording.calls if call.lnc == target.lnc] or recording.calls
+    calls = [call for call in calls if call.target == target.target] or calls
+    return [RecordedCase(text) for text in dict.fromkeys(call.inputs for call in calls)]
+
+
+def ask_for_inputs(kernel: KernelSite, request: CheckRequest) -> Diagnostic:
+    lost = request.recorded_fault
+    if kernel.name in request.recorded:
+        lost = "its parameters changed since `neuron-kit run` recorded its calls: run that again"
     return Diagnostic(
         codes.NO_EXAMPLE_INPUTS,
         "note",
         f"`{kernel.name}` has no example inputs, so only its names and calls were checked",
         help="add this line above the decorator, with the real dtypes, shapes and values:\n"
         f"# inputs: {_template(kernel)}",
+        notes=(Note(lost),) if lost else (),
     )
 
 

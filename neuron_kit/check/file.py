@@ -13,6 +13,7 @@ from neuron_kit.check.calls import check_call
 from neuron_kit.check.cases import (
     BadCase,
     Case,
+    RecordedCase,
     ask_for_inputs,
     choose_cases,
     choose_kernels,
@@ -160,10 +161,11 @@ class _KernelCheck:
     def _try_cases(self, others: Sequence[KernelSite]) -> None:
         cases = choose_cases(self._request, self._kernel, others)
         if not cases:
-            self._findings.add(self._place(ask_for_inputs(self._kernel)), complete=False)
+            asked = ask_for_inputs(self._kernel, self._request)
+            self._findings.add(self._place(asked), complete=False)
         describe_target(self._target)
         for case in cases:
-            self._try(case, several=len(cases) > 1)
+            self._try(case, several=len(cases) > 1 or isinstance(case, RecordedCase))
 
     def _try(self, case: Case, several: bool) -> None:
         """Whatever the user's code does, it ends as a finding."""

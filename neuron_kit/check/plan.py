@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from neuron_kit.check.recorded import recordings_for
 from neuron_kit.check.request import CheckRequest, KernelPlan, Written
 from neuron_kit.config import Config, KernelSettings, retarget
+from neuron_kit.errors import KitError
+from neuron_kit.load.kernels import find_kernels
+from neuron_kit.load.source import SourceFault, read_source
 from neuron_kit.paths import CONFIG_NAME
+from neuron_kit.target import Target
 
 ENVIRONMENT_FOLDERS = (".venv", "venv", "env")
 
@@ -38,7 +44,7 @@ def plan_check(
         return replace(plan, target=retarget(plan.target, target, lnc, nki))
 
     folders = [file.parent, *config.python_path, root, root / "src", *site_packages(root)]
-    return CheckRequest(
+    request = CheckRequest(
         file=str(file),
         folder=str(root),
         search_paths=tuple(dict.fromkeys(map(str, folders))),
@@ -48,6 +54,30 @@ def plan_check(
         kernel=kernel,
         inputs=tuple(inputs),
     )
+    try:
+        request = replace(request, recorded=dict(recordings_for(file, config.workspace)))
+    except KitError as error:
+        # Kernels with inputs of their own do not need the file.
+        return replace(request, recorded_fault=str(error))
+    if lnc or inputs:
+        return request
+    return replace(request, launched_as=dict(_launched_otherwise(request, entries)))
+
+
+def _launched_otherwise(
+    request: CheckRequest, entries: Sequence[KernelSettings]
+) -> Iterator[tuple[str, Target]]:
+    """A kernel that tests launch as `kernel[2]` would fail falsely on one core."""
+    for name, recording in request.recorded.items():
+        plan = request.plan_for(name)
+        chosen = any(entry.lnc for entry in entries if entry.name in (None, name))
+        seen = {call.lnc for call in recording.calls}
+        if chosen or plan.inputs or plan.builder or len(seen) != 1 or plan.target.lnc in seen:
+            continue
+        with contextlib.suppress(SourceFault, KitError):
+            sites = find_kernels(read_source(Path(request.file)))
+            if not any(site.inputs for site in sites if site.name == name):
+                yield name, retarget(plan.target, None, min(seen))
 
 
 def site_packages(root: Path) -> list[Path]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from neuron_kit.check.recorded import Recording
 from neuron_kit.target import Target
 
 #: How much to estimate. "save" is "summary", but nothing at all for a file with an error.
@@ -69,9 +70,15 @@ class CheckRequest:
     clue: str | None = None
     #: One choice of `tune`, written like a case. See `check.overrides`.
     overrides: str = ""
+    #: The calls that `run` saw, by kernel, or why their file cannot be read.
+    recorded: dict[str, Recording] = field(default_factory=dict)
+    recorded_fault: str | None = None
+    #: For kernels that were only ever launched with another LNC than the workspace's.
+    launched_as: dict[str, Target] = field(default_factory=dict)
 
     def plan_for(self, kernel: str | None) -> KernelPlan:
-        return self.named.get(kernel or "", self.default)
+        plan = self.named.get(kernel or "", self.default)
+        return replace(plan, target=self.launched_as.get(kernel or "", plan.target))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> CheckRequest:
@@ -81,5 +88,7 @@ class CheckRequest:
             "default": KernelPlan.from_json(fields["default"]),
             "named": {name: KernelPlan.from_json(plan) for name, plan in fields["named"].items()},
             "inputs": tuple(fields["inputs"]),
+            "recorded": {name: Recording.from_json(r) for name, r in fields["recorded"].items()},
+            "launched_as": {name: Target(**t) for name, t in fields["launched_as"].items()},
         }
         return cls(**{**fields, **nested})

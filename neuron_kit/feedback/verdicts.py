@@ -23,7 +23,7 @@ from neuron_kit.feedback.jobs import Job, Jobs
 from neuron_kit.feedback.opinions import SecondOpinions, holds
 from neuron_kit.feedback.store import Store
 from neuron_kit.files import digest
-from neuron_kit.paths import CONFIG_NAME
+from neuron_kit.paths import CONFIG_NAME, RECORDED_INPUTS
 from neuron_kit.report import FileReport
 
 #: With no more checks than this left, each one's second opinion starts as soon as it finishes.
@@ -145,7 +145,8 @@ class Verdicts:
 
     def _read_settings(self) -> bool:
         config_digest = self._digests.of(str(self.workspace / CONFIG_NAME))
-        settings = (config_digest, site_packages(self.workspace))
+        recorded = self._digests.of(str(self.workspace / RECORDED_INPUTS))
+        settings = (config_digest, site_packages(self.workspace), recorded)
         if settings == self._settings:
             return False
         self._settings = settings

@@ -9,6 +9,9 @@ from typing import Any
 from neuron_kit.nki.faults import NotCovered
 from neuron_kit.nki.tracer import NO_KERNEL, active
 
+#: The code of kernels that other kernels called, which `run` counts as reached.
+inlined: set[object] = set()
+
 
 class Kernel:
     def __init__(self, func: Callable[..., Any], lnc: int | None = None) -> None:
@@ -26,6 +29,7 @@ class Kernel:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if active.tracer is not NO_KERNEL:
+            inlined.add(getattr(self.func, "__code__", None))
             return self.func(*args, **kwargs)
         if active.launch is None:
             raise NotCovered("a kernel launch while the file is loading")

@@ -19,7 +19,7 @@ from neuron_kit.report import FileReport
 from neuron_kit.sdk.driver.protocol import MIRROR, TASK
 
 _DRIVER_MODULES = (
-    "__init__ arguments codes diagnostic errors files target load/* "
+    "__init__ arguments codes diagnostic errors files paths target load/* check/recorded "
     "check/__init__ check/cases check/locations check/request sdk/__init__ sdk/driver/*"
 )
 
