@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,9 +35,17 @@ class CallResult:
     #: Why the kernel could not be followed to its end.
     unchecked: str | None = None
     traces: list[Trace] = field(default_factory=list)
+    #: What the kernel's Python raised.
+    exception: Exception | None = None
 
 
-def check_call(kernel: Callable[..., Any], arguments: dict[str, Any], target: Target) -> CallResult:
+def check_call(
+    kernel: Callable[..., Any],
+    arguments: dict[str, Any],
+    target: Target,
+    positional: Sequence[Any] = (),
+    new_tracer: Callable[[Target, int], Tracer] = Tracer,
+) -> CallResult:
     function = kernel.func if isinstance(kernel, Kernel) else kernel
     result = CallResult()
     collecting = gc.isenabled()
@@ -44,7 +53,7 @@ def check_call(kernel: Callable[..., Any], arguments: dict[str, Any], target: Ta
     gc.disable()
     try:
         for core in range(target.lnc):
-            _trace_core(function, arguments, Tracer(target, core), result)
+            _trace_core(function, positional, arguments, new_tracer(target, core), result)
         result.diagnostics += check_dataflow(result.traces)
         result.diagnostics += check_capacity(result.traces)
     except Fault as fault:
@@ -58,14 +67,20 @@ def check_call(kernel: Callable[..., Any], arguments: dict[str, Any], target: Ta
 
 
 def _trace_core(
-    function: Callable[..., Any], arguments: dict[str, Any], tracer: Tracer, result: CallResult
+    function: Callable[..., Any],
+    positional: Sequence[Any],
+    arguments: dict[str, Any],
+    tracer: Tracer,
+    result: CallResult,
 ) -> None:
     trace = tracer.trace
-    values = {name: _argument(value, name, trace) for name, value in arguments.items()}
+    names = [*inspect.signature(function).parameters, *["args"] * len(positional)]
+    leading = [_argument(*pair, tracer) for pair in zip(positional, names, strict=False)]
+    values = {name: _argument(value, name, tracer) for name, value in arguments.items()}
     result.traces.append(trace)
     ending = list(check_inputs(function, trace))
     try:
-        returned = tracer.run(function, **values)
+        returned = tracer.run(function, *leading, **values)
         trace.outputs, trace.complete = list(tensors_in(returned)), True
         ending += unclosed_regions(tracer)
         ending += check_result(function, returned, trace)
@@ -93,21 +108,22 @@ def _trace_core(
             raise Fault(codes.BAD_EXAMPLE_INPUTS, f"the inputs do not fit: {error}") from None
         if not tracer.poisoned or isinstance(error, NameError):
             ending.append(found)
+            result.exception = error
     result.diagnostics += [*tracer.diagnostics.values(), *ending]
 
 
-def _argument(value: Any, name: str, trace: Trace) -> Any:
+def _argument(value: Any, name: str, tracer: Tracer) -> Any:
     if isinstance(value, NkiName):
-        if fault := api.name_fault(value.name, trace.target):
+        if fault := api.name_fault(value.name, tracer.target):
             raise fault
         found, attributes = api.resolve(value.name)
         for attribute in attributes:
             found = getattr(found, attribute)
         return found
     if type(value) in (tuple, list):
-        return type(value)(_argument(item, name, trace) for item in value)
+        return type(value)(_argument(item, name, tracer) for item in value)
     if type(value) is dict:
-        return {key: _argument(item, name, trace) for key, item in value.items()}
+        return {key: _argument(item, name, tracer) for key, item in value.items()}
     is_array = hasattr(value, "dtype") and getattr(value, "shape", ()) != ()
     if isinstance(value, TensorSpec) or (is_array and not isinstance(value, type)):
         layout = dense_layout(
@@ -115,8 +131,9 @@ def _argument(value: Any, name: str, trace: Trace) -> Any:
         )
         if layout.dtype == "int64" and not trace.target.since("0.7"):
             raise Fault(codes.WRONG_DTYPE, f"NKI {trace.target.nki} has no int64", "use int32")
-        trace.inputs.append(Tensor(Allocation(layout, None, 0, name), layout))
-        return trace.inputs[-1]
+        tensor = Tensor(Allocation(layout, None, 0, name), layout)
+        tracer.given(tensor, value)
+        return tensor
     return value
 
 

@@ -1,5 +1,7 @@
 """An instruction is a class: its annotations are the signature, and `check` holds its constraints.
 
+Its numerics are a `run` method, which `core.py` describes.
+
 An instance is one distinct way of calling it, with layouts in place of tensors. It is validated
 once, and then stands in the trace for every call like it.
 """

@@ -13,7 +13,7 @@ class VirtualRegister:
     __slots__ = ("value",)
 
     def __init__(self, state: int | None = None, frozen: bool = False) -> None:
-        #: None while it depends on data or on a device loop's iteration.
+        #: Only a simulation keeps it up to date.
         self.value = state
 
     def __repr__(self) -> str:
@@ -35,6 +35,16 @@ class VirtualRegister:
         )
 
     __lt__ = __le__ = __gt__ = __ge__ = __neg__ = _compute
+
+
+def value_of(operand: VirtualRegister | int) -> int:
+    """What a register holds in a simulation, or the constant that stands in its place."""
+    if not isinstance(operand, VirtualRegister):
+        return operand
+    if operand.value is None:
+        advice = "give it a value with `nisa.register_move` or `nisa.register_load`"
+        raise Fault(codes.UNWRITTEN_READ, "this reads a register that nothing has set", advice)
+    return operand.value
 
 
 for _name in PYTHON_OPERATORS:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from neuron_kit.nki.instruction import Instruction
     from neuron_kit.nki.layout import Layout
     from neuron_kit.nki.register import VirtualRegister
+    from neuron_kit.nki.tensor import Tensor
 
 MOST_DIAGNOSTICS = 100
 
@@ -49,7 +50,7 @@ class Tracer:
         self.open_regions: list[Site] = []
         self._open_whiles: dict[tuple[FrameType, VirtualRegister], int] = {}
 
-    def run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         outer, active.tracer, active.target = active.tracer, self, self.target
         self._base = sys._getframe()
         try:
@@ -129,17 +130,23 @@ class Tracer:
         self.poisoned = True
         return POISON
 
-    def device_loop(self, first: Any, end: Any, step: int) -> Iterator[int | None]:
-        """The values of the index with which to run the body: once, with an unknown one."""
-        bounds = [getattr(bound, "value", bound) for bound in (first, end)]
-        start = len(self.trace.steps)
-        yield None
-        trips = None if None in bounds else len(range(bounds[0], bounds[1], step))
+    def given(self, tensor: Tensor, value: Any) -> None:
+        """`tensor` stands for an argument of the kernel."""
+        self.trace.inputs.append(tensor)
+
+    def compute(self, result: VirtualRegister, function: Callable[..., int], *inputs: Any) -> None:
+        """On the device, `result` becomes a function of registers and constants."""
+
+    def begin_loop(self) -> int:
+        """A device loop's body follows, once. The result is for `end_for` or `end_while`."""
+        return len(self.trace.steps)
+
+    def end_for(self, start: int, index: VirtualRegister, first: Any, end: Any, step: int) -> None:
+        known = isinstance(first, int) and isinstance(end, int)
+        trips = len(range(first, end, step)) if known else None
         self.trace.loops.append(Loop(start, len(self.trace.steps), trips))
 
-    def device_while(self, condition: Callable[[], VirtualRegister]) -> Iterator[None]:
-        start = len(self.trace.steps)
-        yield None
+    def end_while(self, start: int, condition: VirtualRegister) -> None:
         self.trace.loops.append(Loop(start, len(self.trace.steps), None))
 
     def branch_on(self, register: VirtualRegister) -> bool:
@@ -154,9 +161,9 @@ class Tracer:
         assert self.frame is not None
         start = self._open_whiles.pop((self.frame, register), None)
         if start is None:
-            self._open_whiles[self.frame, register] = len(self.trace.steps)
+            self._open_whiles[self.frame, register] = self.begin_loop()
         else:
-            self.trace.loops.append(Loop(start, len(self.trace.steps), None))
+            self.end_while(start, register)
         return start is None
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import (
     DmaEngine,
@@ -12,6 +15,7 @@ from neuron_kit.nki.enums import (
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
 from neuron_kit.nki.operators import Operator
+from neuron_kit.nki.tensor import Tensor
 
 GPSIMD_DMA_ELEMENTS = 256
 
@@ -50,6 +54,10 @@ class core_barrier(BetweenCores):
         self.require_two_cores()
         rules.one_of(self, "cores", (0, 1))
 
+    def run(self, core: Core) -> Iterator[None]:
+        core.send(1 - core.rank, "barrier", None)
+        yield from core.receive(1 - core.rank, "barrier")
+
     def cost(self) -> Cost:
         return Cost()
 
@@ -72,6 +80,10 @@ class sendrecv(BetweenCores):
             advice = "use the default `dma_engine`"
             rules.at_most(self, "src", self.src.free, GPSIMD_DMA_ELEMENTS, "columns", advice)
 
+    def run(self, core: Core, src: Tensor, dst: Tensor) -> Iterator[None]:
+        core.send(self.send_to_rank, self.pipe_id, core.read_raw(src).copy())
+        core.write(dst, (yield from core.receive(self.recv_from_rank, self.pipe_id)))
+
 
 class sendrecv_compute(BetweenCores):
     """Exchange `src` with a core, and write the sum, maximum or minimum of both to `dst`."""
@@ -87,3 +99,9 @@ class sendrecv_compute(BetweenCores):
     def check(self) -> None:
         self.check_exchange()
         rules.operator_among(self, "reduce_op", "add", "maximum", "minimum")
+
+    def run(self, core: Core, src: Tensor, dst: Tensor) -> Iterator[None]:
+        own = core.read(src).copy()
+        core.send(self.send_to_rank, "compute", own)
+        other = yield from core.receive(self.recv_from_rank, "compute")
+        core.write(dst, getattr(core.np, self.reduce_op.__name__)(own, other))

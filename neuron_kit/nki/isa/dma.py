@@ -6,6 +6,7 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.enums import (
     PSUM,
     DgeMode,
@@ -15,6 +16,7 @@ from neuron_kit.nki.enums import (
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
 from neuron_kit.nki.operators import Operator
+from neuron_kit.nki.tensor import Tensor
 
 _TRANSPOSED_AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 #: A transpose works on blocks of this many rows.
@@ -71,6 +73,9 @@ class dma_copy(Transfer):
         self.check_transfer()
         self.check_counts("src")
         rules.one_of(self, "engine", Engine.unknown, Engine.sync, Engine.scalar)
+
+    def run(self, core: Core, dst: Tensor, src: Tensor) -> None:
+        core.copy(dst, src)
 
 
 class dma_transpose(Transfer):

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.cost import Cost, streamed
 from neuron_kit.nki.dtypes import FLOATS, PACKED, WIDE_INTEGERS
 from neuron_kit.nki.enums import (
@@ -22,6 +23,7 @@ from neuron_kit.nki.operators import (
     UNARY,
     Operator,
 )
+from neuron_kit.nki.tensor import Tensor
 
 
 class memset(Instruction):
@@ -36,6 +38,9 @@ class memset(Instruction):
     def check(self) -> None:
         if self.dst.dtype in PACKED:
             rules.one_of(self, "value", 0)
+
+    def run(self, core: Core, dst: Tensor) -> None:
+        core.write(dst, self.value)
 
     def cost(self) -> Cost:
         if self.unit is Engine.vector:
@@ -56,6 +61,9 @@ class tensor_copy(Instruction):
         rules.same_size(self, "src", "dst")
         if self.engine is Engine.scalar:
             self.require_generation(3, "`tensor_copy` on the Scalar engine", "engine")
+
+    def run(self, core: Core, dst: Tensor, src: Tensor) -> None:
+        core.copy(dst, src)
 
     def suits_scalar(self) -> bool:
         return self.engine is Engine.unknown and {self.dst.dtype, self.src.dtype} <= FLOATS

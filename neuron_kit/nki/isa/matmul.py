@@ -6,6 +6,7 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.dtypes import FLOATS, FP8, FP32
 from neuron_kit.nki.enums import (
@@ -25,6 +26,7 @@ from neuron_kit.nki.hardware import (
     STATIONARY_SPEEDUP,
 )
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.tensor import Tensor
 
 
 class nc_matmul(Instruction):
@@ -60,6 +62,20 @@ class nc_matmul(Instruction):
             self._check_double_row()
         self._check_shapes()
         check_tiling(self, self.stationary.free // self.rows_per_partition)
+
+    def run(self, core: Core, dst: Tensor, stationary: Tensor, moving: Tensor) -> None:
+        if self.is_transpose and self.target.generation >= 3:
+            # Transpose mode routes elements instead of multiplying them, so NaN does not spread.
+            routes = core.read(moving) != 0
+            moved = core.read_raw(stationary)[routes.argmax(axis=0)].T
+            moved[:, ~routes.any(axis=0)] = 0
+            core.accumulate(dst, moved, bool(self.accumulate))
+        elif self.rows_per_partition == 1:
+            core.matmul(dst, stationary, moving, self.accumulate)
+        else:
+            rows = 2 * self.stationary.partitions
+            left, right = (core.read(tile).reshape(rows, -1) for tile in (stationary, moving))
+            core.accumulate(dst, left.T @ right, self.accumulate)
 
     def _check_dtypes(self) -> None:
         generation = self.target.generation

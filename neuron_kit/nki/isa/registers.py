@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
+from typing import Any
+
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.enums import (
     PSUM,
     Engine,
 )
 from neuron_kit.nki.faults import PYTHON_OPERATORS, Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
-from neuron_kit.nki.register import VirtualRegister
+from neuron_kit.nki.register import VirtualRegister, value_of
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.tracer import active
 
@@ -43,6 +48,9 @@ class register_move(RegisterAccess):
     dst: VirtualRegister
     src: VirtualRegister | int
 
+    def run(self, core: Core, dst: VirtualRegister, src: VirtualRegister | int) -> None:
+        dst.value = value_of(src)
+
 
 class register_load(RegisterAccess):
     """Set a register from a tensor of one element, in SBUF or HBM."""
@@ -50,12 +58,18 @@ class register_load(RegisterAccess):
     dst: VirtualRegister
     src: In
 
+    def run(self, core: Core, dst: VirtualRegister, src: Tensor) -> None:
+        dst.value = core.cast(core.read_raw(src), "int32").item()
+
 
 class register_store(RegisterAccess):
     """Write a register to a tensor of one element, in SBUF or HBM."""
 
     dst: Out
     src: VirtualRegister
+
+    def run(self, core: Core, dst: Tensor, src: VirtualRegister) -> None:
+        core.write(dst, value_of(src))
 
 
 class NkiScalar(VirtualRegister):

@@ -56,7 +56,14 @@ def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
         message = f"the step must be a positive constant, not {describe(step)}"
         raise Fault(codes.WRONG_ARGUMENTS, message, operand="step")
     check_loop_allowed()
-    return map(VirtualRegister, active.tracer.device_loop(lower, upper, step))
+    return _traced_once(lower, upper, step)
+
+
+def _traced_once(lower: Any, upper: Any, step: int) -> Iterator[VirtualRegister]:
+    tracer, index = active.tracer, VirtualRegister()
+    start = tracer.begin_loop()
+    yield index
+    tracer.end_for(start, index, lower, upper, step)
 
 
 @language_function
@@ -73,10 +80,12 @@ def fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], step: Any = 
 
 def while_loop(init: Any, body_fun: Callable[..., Any]) -> None:
     """While the register is not zero, run `body_fun` on the device. It returns the next one."""
-    condition = _register(init, "`init`")
+    tracer, condition = active.tracer, type(_register(init, "`init`"))()
     check_loop_allowed()
-    for _ in active.tracer.device_while(lambda: condition):  # noqa: B023
-        condition = _register(body_fun(condition), "the result of the body")
+    tracer.compute(condition, int, init)
+    start = tracer.begin_loop()
+    tracer.compute(condition, int, _register(body_fun(condition), "the result of the body"))
+    tracer.end_while(start, condition)
 
 
 # A fault that escapes the body belongs to the body's line, so these two have no wrapper.

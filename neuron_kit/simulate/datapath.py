@@ -1,0 +1,191 @@
+"""The `Core` that instructions run on."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Generator
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from neuron_kit.nki.core import Array
+from neuron_kit.nki.enums import Engine, OobMode
+from neuron_kit.nki.instruction import Instruction
+from neuron_kit.nki.layout import Layout
+from neuron_kit.nki.register import value_of
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.trace import Site
+from neuron_kit.simulate import places
+from neuron_kit.simulate.deferred import Product, Window, multiply
+from neuron_kit.simulate.formats import BITS, FLOAT32, STORAGE, cast
+from neuron_kit.simulate.memory import Store
+from neuron_kit.simulate.places import Place
+
+
+class Board:
+    """What the cores share."""
+
+    def __init__(self) -> None:
+        self.mail: dict[object, deque[Any]] = defaultdict(deque)
+        #: Messages sent and taken. While it stands still, waiting cores stay stuck.
+        self.traffic = 0
+        #: The identities of the arguments' buffers, which are held for the whole launch anyway.
+        self.lasting: set[int] = set()
+
+
+def fitted(values: Array, layout: Layout) -> Array:
+    values, shape = np.asarray(values), (layout.partitions, layout.free)
+    if values.shape == shape:
+        return values
+    return values.reshape(shape) if values.size == layout.size else np.broadcast_to(values, shape)
+
+
+class Datapath:
+    np: Any = np
+    ml_dtypes: Any = ml_dtypes
+    #: Whether copies and products may be put off.
+    defers = True
+    form: Instruction
+    site: Site
+
+    def __init__(self, rank: int, board: Board) -> None:
+        self.rank = rank
+        self.state: dict[Any, Any] = {}
+        self._board = board
+
+    def begin(self, form: Instruction, site: Site) -> None:
+        self.form, self.site = form, site
+
+    def cast(self, values: Array, dtype: str) -> Array:
+        return cast(values, dtype)
+
+    def place(self, tensor: Tensor) -> Place:
+        store = tensor.allocation.data
+        if tensor.dynamic is None:
+            return places.direct(store, tensor)
+        source = tensor.dynamic.source
+        indices = self._stored(source) if isinstance(source, Tensor) else value_of(source)
+        group = 32 if self.form.unit is Engine.tensor else 16
+        skips = getattr(self.form, "oob_mode", None) is OobMode.skip
+        return places.indirect(store, tensor, np.asarray(indices, np.int64), group, skips)
+
+    def in_bounds(self, tensor: Tensor) -> Array:
+        valid = None if tensor.dynamic is None else self.place(tensor).valid
+        if valid is None:
+            return None
+        return fitted(np.repeat(valid, tensor.layout.size // valid.size), tensor.layout)
+
+    def _stored(self, tensor: Tensor) -> Array:
+        store, layout = tensor.allocation.data, tensor.layout
+        if window := store.window(tensor):
+            return window.array()
+        values = self.place(tensor).get(store.readable(), STORAGE[layout.dtype])
+        return values.reshape(layout.partitions, layout.free)
+
+    def read_raw(self, tensor: Tensor) -> Array:
+        return self._stored(tensor)
+
+    def read(self, tensor: Tensor) -> Array:
+        return self.read_raw(tensor).astype(FLOAT32, copy=False)
+
+    def read_bits(self, tensor: Tensor) -> Array:
+        return self._stored(tensor).view(BITS[tensor.layout.itemsize])
+
+    def write(self, tensor: Tensor, values: Array, where: Array = None) -> None:
+        self._put(tensor, cast(values, tensor.layout.dtype), where)
+
+    def write_bits(self, tensor: Tensor, bits: Array) -> None:
+        self._put(tensor, np.asarray(bits).astype(BITS[tensor.layout.itemsize]), None)
+
+    def _put(self, tensor: Tensor, values: Array, where: Array) -> None:
+        store, layout = tensor.allocation.data, tensor.layout
+        values = fitted(values, layout)
+        if where is None and store.is_whole(tensor):
+            # An array with a base may be a view of memory that will change.
+            borrowed = values.base is not None
+            store.adopt(values.copy() if borrowed else values, shared=not borrowed)
+        else:
+            mask = None if where is None else fitted(where, layout)
+            self.place(tensor).put(store.writable(), values, where=mask)
+
+    def copy(self, dst: Tensor, src: Tensor) -> None:
+        if not (self.defers and self._pass_on(dst, src)):
+            alike = dst.layout.dtype == src.layout.dtype
+            self.write(dst, self.read_raw(src) if alike else self.read(src), self.in_bounds(src))
+
+    def _pass_on(self, dst: Tensor, src: Tensor) -> bool:
+        """Copy by description alone, where that is possible."""
+        target, source = dst.allocation.data, src.allocation.data
+        to, start, content = dst.layout, src.layout, source.content
+        replaces = target.is_whole(dst) and to.partitions == start.partitions
+        if type(content) is Product and start is source.layout:
+            # Others would keep dead tiles alive, and have no neighbours to join.
+            lasting = {id(content.left.buffer), id(content.right.buffer)} <= self._board.lasting
+            if not lasting or content.dtype not in ("float32", to.dtype):
+                return False
+            product = content._replace(dtype=to.dtype)
+            if replaces:
+                target.hold(product)
+            return bool(replaces or (not to.on_chip and target.deliver(dst, product)))
+        if replaces and to.dtype == start.dtype and (window := source.lend(src)):
+            target.hold(window)
+            return True
+        return False
+
+    def matmul(self, dst: Tensor, left: Tensor, right: Tensor, accumulate: bool | None) -> None:
+        store = dst.allocation.data
+        if self.defers and store.is_whole(dst) and dst.layout.dtype == "float32":
+            starts = not accumulate and (accumulate is not None or store.started is False)
+            if starts or type(store.content) is Product:
+                product = self._product(None if starts else store, left, right)
+                if product is not None:
+                    store.hold(product)
+                    store.started = True
+                    return
+        self.accumulate(dst, multiply(self.read(left), self.read(right)), accumulate)
+
+    def _product(self, earlier: Store | None, left: Tensor, right: Tensor) -> Product | None:
+        lefts: Window | None = left.allocation.data.lend(left)
+        rights: Window | None = lefts and right.allocation.data.lend(right)
+        if lefts is None or rights is None:
+            return None
+        if earlier is None:
+            return Product(lefts, rights, "float32")
+        assert isinstance(earlier.content, Product)
+        return earlier.content.plus(lefts, rights)
+
+    def accumulate(self, dst: Tensor, values: Array, accumulate: bool | None) -> None:
+        store, values = dst.allocation.data, fitted(values, dst.layout)
+        before = self._start(store, dst)
+        adds = before if accumulate is None else bool(accumulate)
+        if adds is True:
+            values = self.read(dst) + values
+        elif adds is not False:
+            values = np.where(adds, self.read(dst) + values, values)
+        self.write(dst, values)
+
+    def _start(self, store: Store, dst: Tensor) -> Any:
+        """Mark a view as written by a matmul. Was it already: True, False or a mask."""
+        if store.started is True or (store.started is False and dst.layout is store.layout):
+            before, store.started = store.started, True
+            return before
+        if store.started is False:
+            store.started = np.zeros(store.readable().size, np.uint8)
+        place, bits = self.place(dst), BITS[dst.layout.itemsize]
+        marks = fitted(place.get(store.started, bits) != 0, dst.layout)
+        if marks.all():
+            return True
+        place.put(store.started, np.full(marks.shape, np.iinfo(bits).max, bits))
+        return marks if marks.any() else False
+
+    def send(self, rank: int, channel: object, message: Any) -> None:
+        self._board.mail[self.rank, rank, channel].append(message)
+        self._board.traffic += 1
+
+    def receive(self, rank: int, channel: object) -> Generator[None, None, Any]:
+        waiting = self._board.mail[rank, self.rank, channel]
+        while not waiting:
+            yield None
+        self._board.traffic += 1
+        return waiting.popleft()

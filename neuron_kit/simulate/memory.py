@@ -1,0 +1,187 @@
+"""The bytes of one allocation.
+
+A store may lend its buffer instead of copying from it. A lent buffer never changes again: a write
+to the whole store takes a new one, and a write to a part copies it, after which it stops lending.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from neuron_kit.nki.core import Array
+from neuron_kit.nki.layout import Layout, merged_runs
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.simulate.deferred import Delivery, Product, Window
+
+#: Fresh memory is all ones: NaN in every float format, and -1 or the largest integer.
+POISON_BYTE = 0xFF
+
+
+def poisoned(size: int) -> Array:
+    return np.full(size, POISON_BYTE, np.uint8)
+
+
+def as_bytes(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def matrix_steps(layout: Layout) -> tuple[int, int] | None:
+    """The elements between rows and between columns, if the free axes are evenly spaced."""
+    try:
+        steps: tuple[int, int] | None = layout.cache["matrix"]
+    except KeyError:
+        runs = merged_runs(layout.shape[1:], layout.strides[1:]) or [(1, 1)]
+        even = len(runs) == 1 and not layout.indirect
+        steps = layout.cache["matrix"] = (layout.strides[0], runs[0][1]) if even else None
+    return steps
+
+
+class Store:
+    __slots__ = (
+        "base",
+        "buffer",
+        "changed",
+        "content",
+        "deliveries",
+        "frozen",
+        "layout",
+        "lends",
+        "pitch",
+        "placed",
+        "recorded",
+        "shadows",
+        "started",
+        "width",
+    )
+
+    def __init__(self, layout: Layout, recorded: Tensor | None = None) -> None:
+        self.layout = layout
+        #: For a tile, what stands for it in the trace, which must not keep its data alive.
+        self.recorded = recorded
+        #: The bytes in a row, and from one row to the next.
+        self.width = self.pitch = layout.free * layout.itemsize
+        self.base = 0
+        #: None until it is needed.
+        self.buffer: Array = None
+        #: What the whole tile holds, in place of a buffer.
+        self.content: Window | Product | None = None
+        #: Writes that have yet to reach the buffer, in order.
+        self.deliveries: list[Delivery] | None = None
+        #: The buffer is someone else's too.
+        self.frozen = False
+        self.lends = True
+        self.placed = False
+        self.changed = False
+        #: Which bytes the Tensor engine has written: all, none or a mask.
+        self.started: Any = False
+        #: Arrays that mirror the buffer, by purpose.
+        self.shadows: dict[object, Array] | None = None
+
+    def place(self, memory: Array, base: int, pitch: int) -> None:
+        """Live at a fixed address, and so share bytes with other tiles that do."""
+        self.buffer, self.base, self.pitch = memory, base, pitch
+        self.placed, self.lends = True, False
+
+    def renew(self) -> None:
+        """Be freshly allocated, as in each turn of a device loop."""
+        self.started = False
+        if not self.placed:
+            self.hold(None)
+
+    def hold(self, content: Window | Product | None) -> None:
+        self.content, self.buffer, self.frozen = content, None, False
+
+    def adopt(self, array: Array, shared: bool) -> None:
+        self.content, self.buffer, self.frozen = None, as_bytes(array), shared
+
+    def is_whole(self, tensor: Tensor) -> bool:
+        """Whether a view is this tile, element for element, and can simply be replaced."""
+        return tensor.layout is self.layout and self.recorded is not None and not self.placed
+
+    def readable(self) -> Array:
+        if self.buffer is None:
+            if self.content is None:
+                self.buffer = poisoned(self.layout.nbytes)
+            elif isinstance(self.content, Window):
+                self.adopt(self.content.array().copy(), shared=False)
+            else:
+                self.adopt(self.content.array(), shared=False)
+        if self.deliveries:
+            for place, product in self.deliveries:
+                product.store(place.array())
+            self.deliveries = None
+        return self.buffer
+
+    def writable(self) -> Array:
+        self.readable()
+        self.changed = True
+        if self.frozen:
+            self.buffer, self.frozen, self.lends = self.buffer.copy(), False, False
+        return self.buffer
+
+    def address(self, offset: Any) -> Any:
+        """Where in the buffer a byte of the allocation is."""
+        if not self.placed:
+            return offset
+        return self.base + offset // self.width * self.pitch + offset % self.width
+
+    def window(self, tensor: Tensor) -> Window | None:
+        """A view as a matrix, if it is one. It shows later writes, unless it is from `lend`."""
+        layout, content = tensor.layout, self.content
+        if type(content) is Window and layout is self.layout:
+            return content
+        steps = matrix_steps(layout)
+        if steps is None:
+            return None
+        rows, columns, size, dtype = layout.partitions, layout.free, layout.itemsize, layout.dtype
+        if type(content) is Window and dtype == content.dtype:
+            row, column = divmod(tensor.offset, layout.row)
+            buffer, address, _, _, down, across, _ = content
+            address += row * down + column * across
+            down *= steps[0] // layout.row
+            return Window(buffer, address, rows, columns, down, across * steps[1], dtype)
+        down = steps[0] // layout.row * self.pitch if self.placed else steps[0] * size
+        address = self.address(tensor.offset * size)
+        return Window(self.readable(), address, rows, columns, down, steps[1] * size, dtype)
+
+    def lend(self, tensor: Tensor) -> Window | None:
+        """A view as a matrix that will never change, if that needs no copy."""
+        if not self.lends and self.content is None:
+            return None
+        window = self.window(tensor)
+        if window is not None and self.buffer is not None:
+            self.frozen = True
+        return window
+
+    def deliver(self, tensor: Tensor, product: Product) -> bool:
+        """Write a product later, together with its neighbours. False if the view does not suit."""
+        layout, steps = tensor.layout, matrix_steps(tensor.layout)
+        shape = product.left.columns, product.right.columns
+        if steps is None or steps[1] != 1 or (layout.partitions, layout.free) != shape:
+            return False
+        if steps[0] < layout.free:
+            return False
+        if not self.deliveries:
+            self.writable()
+            self.deliveries = []
+        size = layout.itemsize
+        place = Window(
+            self.buffer, tensor.offset * size, *shape, steps[0] * size, size, layout.dtype
+        )
+        latest = Delivery(place, product)
+        while self.deliveries and (joined := self.deliveries[-1].joined(latest)):
+            self.deliveries.pop()
+            latest = joined
+        self.deliveries.append(latest)
+        return True
+
+    def shadow(self, purpose: object, scale: int) -> Array:
+        """Zeroed bytes, `scale` of them for each byte of the buffer."""
+        if self.shadows is None:
+            self.shadows = {}
+        if purpose not in self.shadows:
+            size = self.buffer.size if self.placed else self.layout.nbytes
+            self.shadows[purpose] = np.zeros(size * scale, np.uint8)
+        return self.shadows[purpose]

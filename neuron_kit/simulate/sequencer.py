@@ -1,0 +1,99 @@
+"""The order in which one core's work runs.
+
+Work runs as soon as the kernel issues it, unless the core is waiting for the other one. Then it
+queues, so two cores need no threads. A device loop's body is collected once, as the compiler does,
+and then repeated.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, TypeAlias
+
+from neuron_kit.nki.faults import Fault, NotCovered
+from neuron_kit.nki.instruction import Instruction
+from neuron_kit.nki.trace import Site, Step
+from neuron_kit.simulate.datapath import Datapath
+
+#: A function, where the kernel asked for it, and its arguments. It returns an iterator if it may
+#: have to wait.
+Action: TypeAlias = tuple[Callable[..., Iterator[None] | None], Site | None, tuple[Any, ...]]
+_PROGRESS_EVERY = 256
+
+
+@cache
+def _wanted(definition: type[Instruction]) -> list[str]:
+    if not hasattr(definition, "run"):
+        raise NotCovered(f"the values that `{definition.mnemonic}` computes")
+    return list(inspect.signature(definition.run).parameters)[2:]
+
+
+class Sequencer:
+    def __init__(self, datapath: Datapath, progress: Callable[[], None]) -> None:
+        self.datapath = datapath
+        self.executed = 0
+        #: Where the running or waiting action was issued.
+        self.site: Site | None = None
+        #: What the data showed to be wrong. Nothing runs after it.
+        self.fault: Fault | None = None
+        self.halted = False
+        #: The bodies of the device loops that are being collected, outermost first.
+        self.bodies: list[list[Action]] = []
+        self.waiting: Iterator[None] | None = None
+        self._queue: deque[Action] = deque()
+        self._progress = progress
+        self._bindings: dict[Instruction, list[tuple[int | None, Any]]] = {}
+
+    def submit(self, action: Action) -> None:
+        if self.bodies:
+            self.bodies[-1].append(action)
+        elif not self.halted:
+            self._queue.append(action)
+            if self.waiting is None:
+                self.advance()
+
+    def advance(self) -> None:
+        """Run until there is nothing left, or the other core is needed."""
+        try:
+            while not self.halted:
+                if self.waiting is not None:
+                    for _ in self.waiting:
+                        return
+                    self.waiting = None
+                if not self._queue:
+                    return
+                function, self.site, arguments = self._queue.popleft()
+                self.waiting = function(*arguments)
+        except Fault as fault:
+            self.fault = fault
+            self.halt()
+
+    def halt(self) -> None:
+        self.halted, self.waiting = True, None
+        self._queue.clear()
+
+    def repeat(self, body: list[Action], turns: Iterable[None]) -> Iterator[None]:
+        loop = self.site
+        for _ in turns:
+            for function, self.site, arguments in body:
+                yield from function(*arguments) or ()
+            self.site = loop
+
+    def execute(self, step: Step) -> Iterator[None] | None:
+        form, site, values = step
+        binding = self._bindings.get(form)
+        if binding is None:
+            binding = self._bindings[form] = [
+                (form.positions.get(name), getattr(form, name, None))
+                for name in _wanted(type(form))
+            ]
+        self.executed += 1
+        if not self.executed % _PROGRESS_EVERY:
+            self._progress()
+        self.datapath.begin(form, site)
+        arguments = [default if at is None else values[at] for at, default in binding]
+        waits: Iterator[None] | None = form.run(self.datapath, *arguments)  # type: ignore[attr-defined]
+        return waits

@@ -1,0 +1,157 @@
+"""A tracer that also runs what it records. Its trace is the one that `check` would make."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from neuron_kit import codes
+from neuron_kit.nki.core import Array
+from neuron_kit.nki.enums import PSUM, SHARED_HBM
+from neuron_kit.nki.faults import Fault, NotCovered
+from neuron_kit.nki.hardware import CORES, PARTITIONS, PSUM_BYTES
+from neuron_kit.nki.register import VirtualRegister, value_of
+from neuron_kit.nki.tensor import Tensor
+from neuron_kit.nki.trace import Allocation, Site, Step
+from neuron_kit.nki.tracer import Tracer, tensors_in
+from neuron_kit.simulate.memory import Store, poisoned
+from neuron_kit.simulate.sequencer import Sequencer
+from neuron_kit.target import Target
+
+_UNKNOWN = VirtualRegister()
+
+
+def _without_data(tensor: Tensor) -> Tensor:
+    """The view for the trace, which outlives the tiles in it."""
+    allocation, dynamic = tensor.allocation, tensor.dynamic
+    whole: Tensor | None = allocation.data.recorded
+    if dynamic is not None:
+        source = dynamic.source
+        source = _without_data(source) if isinstance(source, Tensor) else _UNKNOWN
+        dynamic = dynamic._replace(source=source)
+    elif whole is None:
+        return tensor
+    elif tensor.layout is whole.layout and not tensor.offset:
+        return whole
+    kept = allocation if whole is None else whole.allocation
+    return Tensor(kept, tensor.layout, tensor.offset, dynamic)
+
+
+def _recordable(value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return _without_data(value)
+    return [_recordable(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+class Simulator(Tracer):
+    def __init__(
+        self,
+        target: Target,
+        sequencer: Sequencer,
+        shared: dict[object, Store],
+        argument: Callable[[Tensor, Any], Store],
+        most_turns: int,
+    ) -> None:
+        super().__init__(target, sequencer.datapath.rank)
+        self.record, self.allocated = self._issue, self._allocate
+        self.sequencer = sequencer
+        self.returned: Any = None
+        self._shared = shared
+        self._argument = argument
+        self._most_turns = most_turns
+        self._alike: Counter[object] = Counter()
+        #: SBUF and PSUM, with their shadows, for tiles that have an address.
+        self._memories: dict[object, tuple[Array, dict[object, Array]]] = {}
+
+    def given(self, tensor: Tensor, value: Any) -> None:
+        super().given(tensor, value)
+        tensor.allocation.data = self._argument(tensor, value)
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self.returned = super().run(function, *args, **kwargs)
+        if self.sequencer.bodies and not self.sequencer.halted:
+            raise NotCovered("a `break` or `return` out of a device loop")
+        return self.returned
+
+    def _issue(self, step: Step) -> None:
+        form, site, values = step
+        self.trace.steps.append((form, site, tuple(map(_recordable, values))))
+        self.sequencer.submit((self.sequencer.execute, site, (step,)))
+
+    def _allocate(self, allocation: Allocation) -> None:
+        layout, kept = allocation.layout, allocation
+        if layout.on_chip:
+            kept = Allocation(
+                layout, allocation.site, allocation.position, allocation.name, allocation.address
+            )
+            store = Store(layout, Tensor(kept, layout))
+            if allocation.address:
+                self._place(store, *allocation.address)
+            if self.sequencer.bodies:
+                self.sequencer.submit((store.renew, allocation.site, ()))
+        elif layout.buffer is SHARED_HBM:
+            self._alike[layout] += 1
+            store = self._shared.setdefault((layout, self._alike[layout]), Store(layout))
+        else:
+            store = Store(layout)
+        allocation.data = store
+        self.trace.allocations.append(kept)
+
+    def _place(self, store: Store, partition: int, byte: int) -> None:
+        region = store.layout.buffer
+        pitch = PSUM_BYTES if region is PSUM else CORES[self.target.generation].sbuf_bytes
+        # A tile that does not fit is the checker's to report.
+        if partition >= 0 and 0 <= byte <= pitch - store.width and not store.layout.faulty:
+            if region not in self._memories:
+                self._memories[region] = poisoned(PARTITIONS * pitch), {}
+            memory, store.shadows = self._memories[region]
+            store.place(memory, partition * pitch + byte, pitch)
+
+    def report(self, fault: Fault, subject: Allocation | None = None) -> None:
+        if fault.severity == "error":
+            self.sequencer.halt()
+        super().report(fault, subject)
+
+    def skip(self, involved: Any) -> Any:
+        self.sequencer.halt()
+        for tensor in tensors_in(involved):
+            _without_data(tensor).allocation.suspect = True
+        return super().skip(involved)
+
+    def compute(self, result: VirtualRegister, function: Callable[..., int], *inputs: Any) -> None:
+        def assign() -> None:
+            try:
+                result.value = function(*map(value_of, inputs))
+            except (ArithmeticError, ValueError) as error:
+                raise Fault(codes.PYTHON_EXCEPTION, f"on the device: {error}") from None
+
+        self.sequencer.submit((assign, self.here(), ()))
+
+    def begin_loop(self) -> int:
+        self.sequencer.bodies.append([])
+        return super().begin_loop()
+
+    def _repeat(self, site: Site, turns: Callable[[], Iterator[None]]) -> None:
+        sequencer, body = self.sequencer, self.sequencer.bodies.pop()
+        sequencer.submit((lambda: sequencer.repeat(body, turns()), site, ()))
+
+    def end_for(self, start: int, index: VirtualRegister, first: Any, end: Any, step: int) -> None:
+        def turns() -> Iterator[None]:
+            for index.value in range(value_of(first), value_of(end), step):
+                yield None
+
+        super().end_for(start, index, first, end, step)
+        self._repeat(self.here(), turns)
+
+    def end_while(self, start: int, condition: VirtualRegister) -> None:
+        def turns() -> Iterator[None]:
+            for _ in range(self._most_turns + 1):
+                if not value_of(condition):
+                    return
+                yield None
+            message = f"this loop did not end in {self._most_turns:,} turns"
+            raise Fault(codes.LIMIT_EXCEEDED, message, "make its register reach zero")
+
+        super().end_while(start, condition)
+        self._repeat(self.here(), turns)
