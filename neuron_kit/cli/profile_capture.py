@@ -24,6 +24,7 @@ from neuron_kit.render.documents import reports_json
 from neuron_kit.render.text import display_path, printable, render_reports
 from neuron_kit.report import FileReport
 from neuron_kit.sdk.compile import compile_file
+from neuron_kit.sdk.machine import require_matching_device
 from neuron_kit.sdk.settings import machine_for
 
 #: An eager model leaves hundreds of NEFFs. JSON lists them all.
@@ -149,7 +150,7 @@ def _neffs(
         yield neff.stem, neff, options["lnc"]
     for request, report in checked:
         for kernel in report.kernels:
-            capture.require_matching_device(explorer.machine, kernel.assumed)
+            require_matching_device(explorer.machine, kernel.assumed)
         _say(f"Compiling {display_path(request.file, Path.cwd())} with debug information")
         try:
             compiled = compile_file(

@@ -22,7 +22,6 @@ from neuron_kit.sdk.driver.protocol import NEFF, case_folder
 from neuron_kit.sdk.local import LocalMachine
 from neuron_kit.sdk.machine import Machine
 from neuron_kit.sdk.settings import machine_of, recorded
-from neuron_kit.target import GENERATIONS, Target
 
 #: How many ingested profiles stay in the user's cache.
 MOST_INGESTED = 16
@@ -92,15 +91,6 @@ def compiled_cases(kernel: KernelVerdict) -> dict[str, Path]:
         f"{kernel.name}-case{number}" if len(neffs) > 1 else str(kernel.name): neff
         for number, neff in enumerate(neffs, 1)
     }
-
-
-def require_matching_device(machine: Machine, target: Target) -> None:
-    device = machine.sdk().device
-    if device and device.target and GENERATIONS[device.target] != target.generation:
-        raise KitError(
-            f"{machine.label} has {device.describe()}, which cannot run a kernel built for "
-            f"{target.target}: pass `--target {device.target}`"
-        )
 
 
 @contextmanager

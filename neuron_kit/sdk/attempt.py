@@ -12,7 +12,15 @@ from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.report import KernelVerdict
 from neuron_kit.sdk.bundle import Bundle, with_local_paths
 from neuron_kit.sdk.cache import Opinion
-from neuron_kit.sdk.driver.protocol import COMPILER_LOG, NEFF, RESULT, Result, case_folder
+from neuron_kit.sdk.driver.protocol import (
+    COMPILER_LOG,
+    NEFF,
+    OUTPUT_FILES,
+    OUTPUTS,
+    RESULT,
+    Result,
+    case_folder,
+)
 from neuron_kit.sdk.inference import locate
 from neuron_kit.sdk.logs import parse_log
 from neuron_kit.sdk.machine import Job, Machine, Outcome
@@ -30,6 +38,8 @@ class Attempt:
     machine: Machine
     folder: Path
     time_limit: float
+    #: The files of `write_arguments`. With them the kernel is run, and its outputs come back.
+    arguments: tuple[Path, ...] = ()
 
     def run(self, cancelled: Callable[[], bool] | None) -> Opinion:
         while True:
@@ -43,13 +53,15 @@ class Attempt:
 
     def _job(self) -> Job:
         has_device = self.machine.sdk().device is not None
+        files = self.bundle.job_files(str(self.kernel.name), has_device)
+        built = (f"{case_folder('*')}/{NEFF}", f"{case_folder('*')}/{COMPILER_LOG}")
         return Job(
             argv=("python", "-B", "-u", "-X", "faulthandler", "-m", "neuron_kit.sdk.driver"),
-            files=self.bundle.job_files(str(self.kernel.name), has_device),
+            files=files | {file.name: file for file in self.arguments},
             # The driver is found in the working directory, ahead of any installed kit.
             environment={"PYTHONSAFEPATH": "", "PYTHONUTF8": "1"},
             time_limit=self.time_limit,
-            collect=(RESULT, f"{case_folder('*')}/{NEFF}", f"{case_folder('*')}/{COMPILER_LOG}"),
+            collect=(RESULT, *built, OUTPUTS, OUTPUT_FILES),
         )
 
     def _take_result(self) -> Result:

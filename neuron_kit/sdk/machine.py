@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from neuron_kit.errors import KitError
+from neuron_kit.target import GENERATIONS, Target
 
 LOG_NAME = "log.txt"
 HOW_TO_GET_AN_SDK = (
@@ -94,3 +95,12 @@ class Machine(ABC):
 
         `cancelled` is polled. `on_line` gets each line of output without its line break.
         """
+
+
+def require_matching_device(machine: Machine, target: Target) -> None:
+    device = machine.sdk().device
+    if device and device.target and GENERATIONS[device.target] != target.generation:
+        raise KitError(
+            f"{machine.label} has {device.describe()}, which cannot run a kernel built for "
+            f"{target.target}: pass `--target {device.target}`"
+        )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from neuron_kit.report import FileReport, Status
 
@@ -25,6 +26,8 @@ class Options:
     #: tensors and `NkiName`s unresolved. It returns the outputs as arrays, or raises `KitError`
     #: (the environment's fault) or `verify.outcome.Rejected` (the kernel's).
     runner: str | None = None
+    #: More keyword arguments for it.
+    runner_settings: dict[str, Any] = field(default_factory=dict)
     #: Stands after "kit" in the verdicts' `checked_by`.
     run_by: str = "simulator"
 

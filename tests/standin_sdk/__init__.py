@@ -48,7 +48,10 @@ class StandinSdk:
         return Path(sysconfig.get_path("purelib", "posix_prefix", {"base": str(self.root)}))
 
     def configure(self, **settings):
-        """`routes`; `runtime`: whether kernels can run; `mode`: a MODE for every kernel."""
+        """`routes`; `runtime`: whether kernels can run; `mode`: a MODE for every kernel.
+
+        `device` spoils each run: `busy`, `out-of-bounds`, or `wrong` in the last eight rows.
+        """
         file = self.root / "standin.json"
         earlier = json.loads(file.read_text()) if file.exists() else {}
         file.write_text(json.dumps({**earlier, **settings}))

@@ -1,9 +1,10 @@
-"""Load the task's kernel under the guard, and compile each of its cases until one fails."""
+"""Load the task's kernel under the guard. Compile its cases until one fails, or run it once."""
 
 from __future__ import annotations
 
 import importlib
 import json
+import operator
 import os
 import sys
 import traceback
@@ -18,7 +19,9 @@ from neuron_kit.load.guard import Refused, guarded
 from neuron_kit.load.loader import Loader, NotLoadable
 from neuron_kit.load.source import SourceFault, read_source
 from neuron_kit.sdk.driver.arrays import real_argument
+from neuron_kit.sdk.driver.exchange import read_arguments, write_outputs
 from neuron_kit.sdk.driver.protocol import (
+    ARGUMENTS,
     DEBUG_SWITCHES,
     MIRROR,
     RESULT,
@@ -27,7 +30,7 @@ from neuron_kit.sdk.driver.protocol import (
     Unable,
     case_folder,
 )
-from neuron_kit.sdk.driver.routes import compile_kernel
+from neuron_kit.sdk.driver.routes import compile_kernel, run_kernel
 from neuron_kit.target import PARSER_ON_0_7
 
 #: Nothing else is inherited: no secrets, and no switch that would make a cached result wrong.
@@ -55,12 +58,16 @@ class Driver:
             self._switches["NKI_COMPILER_FRONTEND"] = "custom"
         self._loader = Loader(self._request.search_paths)
         self._result = Result()
+        self._runs = (directory / ARGUMENTS).exists()
 
     def run(self) -> bool:
         result = self._result
         try:
             self._prepare_process()
-            self._compile_cases()
+            if self._runs:
+                self._run_once()
+            else:
+                self._compile_cases()
             result.state = "compiled"
         except (Unable, NotLoadable, Refused, BadCase, SourceFault) as gap:
             result.state, result.reason = "unable", str(gap)
@@ -77,6 +84,9 @@ class Driver:
     def _prepare_process(self) -> None:
         """`nki` reads its environment when it is imported, and may write files then."""
         kept = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        if self._runs:
+            # These say which cores are the user's to take.
+            kept |= {k: v for k, v in os.environ.items() if k.startswith("NEURON_RT_")}
         os.environ.clear()
         os.environ.update(kept, **self._switches)
         describe_target(self._target)
@@ -91,24 +101,40 @@ class Driver:
 
     def _compile_cases(self) -> None:
         with guarded():
-            kernel, cases = self._load()
+            kernel, cases = self._load_kernel(), self._load_cases()
+        for number, (text, written) in enumerate(cases, 1):
+            arguments = real_argument(written)
+            compile_kernel(kernel, arguments, self._begin(number, text), self._has_device)
+
+    def _run_once(self) -> None:
+        with guarded():
+            kernel = self._load_kernel()
+            arguments = read_arguments(self._directory, self._load_definition)
+        write_outputs(run_kernel(kernel, arguments, self._begin(1, "")), self._directory)
+
+    def _begin(self, number: int, text: str) -> Path:
+        """The case's folder. From here on, a failure is the kernel's unless the log says not."""
         # The file may set these for its own runs, but the verdict must be for the stated target.
         os.environ.pop("NKI_SIMULATOR", None)
         describe_target(self._target)
-        for number, (text, written) in enumerate(cases, 1):
-            arguments = real_argument(written)
-            folder = self._directory / case_folder(number)
-            folder.mkdir()
-            self._result.state, self._result.case = "compiling", number
-            self._result.inputs = text
-            self._save()
-            compile_kernel(kernel, arguments, folder, self._has_device)
+        folder = self._directory / case_folder(number)
+        folder.mkdir()
+        self._result.state, self._result.case = "compiling", number
+        self._result.inputs = text
+        self._save()
+        return folder
 
-    def _load(self) -> tuple[Any, list[tuple[str, dict[str, object]]]]:
-        source = read_source(self._request.file)
+    def _load_kernel(self) -> Any:
+        kernel = self._loader.load(read_source(self._request.file), self._name)
+        if isinstance(kernel, FunctionType) and not hasattr(kernel, "_to_subclass"):
+            kernel = sys.modules["nki"].jit(kernel)
+        # Before NKI 0.7, only the brackets choose the number of cores.
+        return kernel[self._target.lnc] if self._target.lnc > 1 else kernel
+
+    def _load_cases(self) -> list[tuple[str, dict[str, object]]]:
+        source = self._loader.sources[self._request.file]
         others = {site.name: site for site in choose_kernels(source, self._request)}
         site = others.pop(self._name)
-        kernel = self._loader.load(source, self._name)
         cases = [
             (case.text, arguments)
             for case in choose_cases(self._request, site, list(others.values()))
@@ -116,10 +142,12 @@ class Driver:
         ]
         if not cases:
             raise Unable("it has no example inputs")
-        if isinstance(kernel, FunctionType) and not hasattr(kernel, "_to_subclass"):
-            kernel = sys.modules["nki"].jit(kernel)
-        # Before NKI 0.7, only the brackets choose the number of cores.
-        return kernel[self._target.lnc] if self._target.lnc > 1 else kernel, cases
+        return cases
+
+    def _load_definition(self, file: str, qualified_name: str) -> object:
+        name, _, inner = qualified_name.partition(".")
+        value = self._loader.load(read_source(self._mirror + file), name)
+        return operator.attrgetter(inner)(value) if inner else value
 
     def _save(self) -> None:
         self._result.wanted = [

@@ -30,7 +30,7 @@ def real_argument(value: Any) -> Any:
     is_array = hasattr(value, "dtype") and getattr(value, "shape", ()) != ()
     is_foreign = is_array and not isinstance(value, type | numpy.ndarray)
     if isinstance(value, TensorSpec) or is_foreign:
-        dtype = _dtype(str(value.dtype).removeprefix("torch."))
+        dtype = real_dtype(str(value.dtype).removeprefix("torch."))
         try:
             return numpy.zeros(tuple(value.shape) or (1,), dtype)
         except (MemoryError, ValueError):
@@ -38,7 +38,7 @@ def real_argument(value: Any) -> Any:
     return value
 
 
-def _dtype(name: str) -> Any:
+def real_dtype(name: str) -> Any:
     import numpy
 
     for module in _DTYPE_MODULES:

@@ -9,6 +9,10 @@ TASK = "task.json"
 RESULT = "result.json"
 #: The user's files stand under this folder at their full paths, so relative imports still work.
 MIRROR = "neuron-kit-mirror"
+#: If the job has this file, the kernel is run on the device with these arguments.
+ARGUMENTS = "arguments.pickle"
+OUTPUTS = "outputs.json"
+OUTPUT_FILES = "output-*.bin"
 NEFF = "kernel.neff"
 COMPILER_LOG = "log-neuron-cc.txt"
 #: Set while compiling, these let a profile name the source line of each instruction.

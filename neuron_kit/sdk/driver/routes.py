@@ -1,4 +1,4 @@
-"""The ways to get a NEFF without running it. NKI documents none, so each is probed by feature."""
+"""Calling the SDK. NKI documents no way to get a NEFF without running it, so each is probed."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from typing import Any
 from neuron_kit.sdk.driver.protocol import NEFF, Unable
 
 Build = Callable[[], object]
+_NO_RUNTIME = "nki.runtime is not available"
 
 
 class _Absent(Exception):
@@ -52,6 +53,17 @@ def compile_kernel(kernel: Any, arguments: dict[str, Any], folder: Path, has_dev
     if built:
         raise Unable("the SDK reported no error, but wrote no NEFF")
     raise Unable("this NKI can only compile a kernel by running it, which would take a NeuronCore")
+
+
+def run_kernel(kernel: Any, arguments: dict[str, Any], folder: Path) -> object:
+    """The documented call: given NumPy arrays, a kernel is compiled and run on the device."""
+    os.environ["NKI_ARTIFACTS_DIR"] = str(folder)
+    try:
+        return kernel(**arguments)
+    except ImportError as error:
+        if _NO_RUNTIME in str(error):
+            raise Unable(f"this SDK compiles kernels but cannot run them: {error}") from None
+        raise
 
 
 @contextmanager
@@ -102,7 +114,7 @@ def _public_call(kernel: Any, arguments: dict[str, Any], folder: Path) -> Build:
 def _failed_to_run(error: Exception, tried_to_run: bool) -> bool:
     """Even a route that runs nothing may import the runtime. A failed compiler may leave a NEFF."""
     text = f"{type(error).__name__}: {error}"
-    if "nki.runtime is not available" in text:
+    if _NO_RUNTIME in text:
         return True
     return tried_to_run and "NCC" not in text and "neuronx-cc" not in text
 

@@ -7,15 +7,22 @@ import numpy as np
 
 sbuf, psum, hbm, shared_hbm, private_hbm = "sbuf", "psum", "hbm", "shared_hbm", "private_hbm"
 float32, float16, bfloat16, int32 = np.float32, np.float16, ml_dtypes.bfloat16, np.int32
+add, multiply = np.add, np.multiply
 affine_range = sequential_range = static_range = range
 tile_size = SimpleNamespace(pmax=128, gemm_stationary_fmax=128, gemm_moving_fmax=512)
 strict = True
+#: While a kernel runs, tensors hold data.
+live = False
+
+
+class NKIObject:
+    pass
 
 
 def ndarray(shape, dtype, buffer=sbuf, name=""):
     if strict and buffer in (sbuf, psum):
         assert shape[0] <= 128, f"partition dimension {shape[0]} exceeds maximum 128"
-    return np.broadcast_to(np.zeros((), dtype), shape)
+    return np.zeros(shape, dtype) if live else np.broadcast_to(np.zeros((), dtype), shape)
 
 
 def __getattr__(name):

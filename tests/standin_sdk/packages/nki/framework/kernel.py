@@ -3,7 +3,13 @@ from dataclasses import dataclass
 
 from standin import SETTINGS, record
 
+from nki import language
 from nki.compiler.pipeline import Options, build, trace
+
+_FAILURES = {
+    "busy": "NRT:nrt_allocate_neuron_cores NeuronCore(s) not available - cores busy",
+    "out-of-bounds": "NRT Error NRT_EXEC_OOB(1006): Failed to execute model",
+}
 
 
 @dataclass
@@ -33,4 +39,15 @@ class Kernel:
     def _execute(self, inputs):
         if not SETTINGS["runtime"]:
             raise ImportError("nki.runtime is not available in this installation")
-        record("execute")
+        record("execute", lnc=self.lnc, environment=dict(os.environ))
+        fault = SETTINGS.get("device")
+        if fault in _FAILURES:
+            raise RuntimeError(_FAILURES[fault])
+        language.live = True
+        try:
+            returned = self.func(**inputs)
+        finally:
+            language.live = False
+        if fault == "wrong":
+            returned[-8:] = 0
+        return returned

@@ -1,0 +1,69 @@
+"""A run's arguments and outputs as files. Arrays are raw bytes: the two NumPys may differ."""
+
+from __future__ import annotations
+
+import json
+import pickle
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from neuron_kit.arguments import NkiName
+from neuron_kit.sdk.driver.arrays import real_argument, real_dtype
+from neuron_kit.sdk.driver.protocol import ARGUMENTS, OUTPUT_FILES, OUTPUTS, Unable
+
+
+def write_array(array: Any, file: Path) -> tuple[str, str, tuple[int, ...]]:
+    """The arguments, after the folder, with which `read_array` gets it back."""
+    import numpy
+
+    numpy.ascontiguousarray(array).reshape(-1).view(numpy.uint8).tofile(file)
+    return file.name, array.dtype.name, array.shape
+
+
+def read_array(folder: Path, file: str, dtype: str, shape: tuple[int, ...]) -> Any:
+    import numpy
+
+    content = numpy.fromfile(folder / Path(file).name, numpy.uint8)
+    return content.view(real_dtype(dtype)).reshape(shape)
+
+
+def read_arguments(folder: Path, load: Callable[[str, str], object]) -> dict[str, Any]:
+    """`load` gives a name that one of the user's files defines."""
+    restore: dict[str, Callable[..., object]] = {
+        "array": lambda *described: read_array(folder, *described),
+        "nki": lambda name: real_argument(NkiName(name)),
+        "defined": load,
+    }
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, reference: Any) -> object:
+            return restore[reference[0]](*reference[1:])
+
+    with (folder / ARGUMENTS).open("rb") as stream:
+        return dict(Reader(stream).load())
+
+
+def write_outputs(returned: object, folder: Path) -> None:
+    """As JSON and bytes, never a pickle: they are read on the user's own machine."""
+    described = [
+        write_array(array, folder / OUTPUT_FILES.replace("*", str(number)))
+        for number, array in enumerate(_arrays_in(returned))
+    ]
+    (folder / OUTPUTS).write_text(json.dumps(described))
+
+
+def read_outputs(folder: Path) -> list[Any]:
+    return [read_array(folder, *each) for each in json.loads((folder / OUTPUTS).read_bytes())]
+
+
+def _arrays_in(value: object) -> Iterator[Any]:
+    import numpy
+
+    if isinstance(value, numpy.ndarray):
+        yield value
+    elif isinstance(value, tuple | list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _arrays_in(item)
+    elif value is not None:
+        raise Unable(f"the SDK returned a {type(value).__name__} where an array was expected")
