@@ -46,9 +46,9 @@ def kit_fingerprint() -> str:
 class Store:
     """One entry per source file. Whatever cannot be read or written is simply not cached."""
 
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, kind: str = "verdicts") -> None:
         self._workspace = workspace
-        self._folder = workspace / CACHE_FOLDER / "verdicts"
+        self._folder = workspace / CACHE_FOLDER / kind
         self._kit = kit_fingerprint()
 
     def load(self, request: CheckRequest) -> FileReport | None:

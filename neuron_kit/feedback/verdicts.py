@@ -22,6 +22,7 @@ from neuron_kit.feedback.inventory import Changes, Inventory
 from neuron_kit.feedback.jobs import Job, Jobs
 from neuron_kit.feedback.opinions import SecondOpinions, holds
 from neuron_kit.feedback.store import Store
+from neuron_kit.feedback.verifying import Verifier
 from neuron_kit.files import digest
 from neuron_kit.paths import CONFIG_NAME, RECORDED_INPUTS
 from neuron_kit.report import FileReport
@@ -60,7 +61,7 @@ class Verdicts:
         #: Each stage reviews the report that the one before it gives.
         self.stages = [
             SecondOpinions(self.lock, find, self._reconcile, lasting)
-            for find in (functools.partial(compiler_for, self.workspace),)
+            for find in (functools.partial(compiler_for, self.workspace), self._verifier)
         ]
         self._settings: object = None
         self._requests: dict[str, CheckRequest] = {}
@@ -142,6 +143,9 @@ class Verdicts:
         for stage in self.stages:
             stage.jobs.close()
         self._jobs.close()
+
+    def _verifier(self) -> Verifier | None:
+        return Verifier(self.workspace) if self.config.verify_on_save else None
 
     def _read_settings(self) -> bool:
         config_digest = self._digests.of(str(self.workspace / CONFIG_NAME))
