@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from _thread import RLock
 from collections.abc import Callable
 from functools import update_wrapper
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 from neuron_kit.nki.faults import NotCovered
 from neuron_kit.nki.tracer import NO_KERNEL, active
 
-#: The code of kernels that other kernels called, which `run` counts as reached.
-inlined: set[object] = set()
+#: Kernels that other kernels called, which `run` counts as reached.
+inlined: set[Callable[..., Any]] = set()
+#: A process has one tracer, so another thread's launch must not pass for an inlined call.
+_one_at_a_time = RLock()
 
 
 class Kernel:
@@ -28,12 +31,13 @@ class Kernel:
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if active.tracer is not NO_KERNEL:
-            inlined.add(getattr(self.func, "__code__", None))
-            return self.func(*args, **kwargs)
-        if active.launch is None:
-            raise NotCovered("a kernel launch while the file is loading")
-        return active.launch(self, args, kwargs)
+        with _one_at_a_time:
+            if active.tracer is not NO_KERNEL:
+                inlined.add(self.func)
+                return self.func(*args, **kwargs)
+            if active.launch is None:
+                raise NotCovered("a kernel launch while the file is loading")
+            return active.launch(self, args, kwargs)
 
 
 def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Any:

@@ -1,0 +1,1 @@
+"""`neuron-kit run`: unchanged user code, with its kernels simulated."""

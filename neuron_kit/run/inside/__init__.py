@@ -1,0 +1,1 @@
+"""What runs in the project's interpreter, which has none of the kit's libraries."""

@@ -1,0 +1,10 @@
+"""The environment variables that carry a run to its processes."""
+
+#: A folder with `SETTINGS_FILE`, into which each process writes its journal.
+FOLDER = "NEURON_KIT_RUN"
+SETTINGS_FILE = "settings.json"
+#: A folder of libraries that the project lacks.
+LIBRARIES = "NEURON_KIT_RUN_LIBRARIES"
+#: The SDK's own, which scripts set and kernels read.
+TARGET = "NEURON_PLATFORM_TARGET_OVERRIDE"
+LNC = "NEURON_LOGICAL_NC_CONFIG"

@@ -1,0 +1,37 @@
+"""What a run found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.report import Status
+
+
+@dataclass
+class KernelRun:
+    file: str
+    name: str
+    #: Of its simulated calls. It says nothing of their values, which are the program's to judge.
+    status: Status = "unchecked"
+    reached: Literal["launched", "inlined", "never"] = "never"
+    #: The targets of its calls.
+    assumed: list[str] = field(default_factory=list)
+    #: The example inputs that it now has from this run and earlier ones.
+    recorded: list[str] = field(default_factory=list)
+    #: Why a call was not recorded, or why none could be made.
+    reason: str | None = None
+
+
+@dataclass
+class RunSummary:
+    python: str
+    exit_status: int
+    kernels: list[KernelRun] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    #: Functions that were called and need a device.
+    obstacles: list[str] = field(default_factory=list)
+    recorded_in: str | None = None
+    #: Why nothing could be recorded.
+    recording_fault: str | None = None
