@@ -59,7 +59,7 @@ class register_load(RegisterAccess):
     src: In
 
     def run(self, core: Core, dst: VirtualRegister, src: Tensor) -> None:
-        dst.value = core.cast(core.read_raw(src), "int32").item()
+        dst.value = core.cast(core.read_raw(src), getattr(dst, "dtype", "int32")).item()
 
 
 class register_store(RegisterAccess):
@@ -81,15 +81,32 @@ class NkiScalar(VirtualRegister):
         super().__init__(state)
         self.dtype = dtype
 
-    def _derived(self, other: object = None) -> NkiScalar:
-        if isinstance(other, NkiScalar) and other.dtype != self.dtype:
-            message = f"an {self.dtype} scalar cannot be combined with an {other.dtype} one"
-            active.tracer.report(Fault(codes.WRONG_DTYPE, message, "load both with one dtype"))
-        return NkiScalar(dtype=self.dtype)
+
+def _on_device(name: str, reflected: bool = False) -> Callable[..., NkiScalar]:
+    function = getattr(operator, f"__{name}__")
+
+    def method(scalar: NkiScalar, *others: Any) -> NkiScalar:
+        for other in others:
+            if isinstance(other, NkiScalar) and other.dtype != scalar.dtype:
+                message = f"an {scalar.dtype} scalar cannot be combined with an {other.dtype} one"
+                active.tracer.report(Fault(codes.WRONG_DTYPE, message, "load both with one dtype"))
+        result, half = NkiScalar(dtype=scalar.dtype), 2 ** (63 if scalar.dtype == "int64" else 31)
+
+        def wrapped(*values: int) -> int:
+            return int((int(function(*values)) + half) % (2 * half) - half)
+
+        active.tracer.compute(
+            result, wrapped, *(*others, scalar) if reflected else (scalar, *others)
+        )
+        return result
+
+    return method
 
 
-for _name in ("neg", *PYTHON_OPERATORS, *(f"r{name}" for name in PYTHON_OPERATORS)):
-    setattr(NkiScalar, f"__{_name}__", NkiScalar._derived)
+for _name in ("neg", *PYTHON_OPERATORS):
+    setattr(NkiScalar, f"__{_name}__", _on_device(_name))
+for _name in PYTHON_OPERATORS:
+    setattr(NkiScalar, f"__r{_name}__", _on_device(_name, reflected=True))
 
 
 def _check_width(function: str, name: str, tensor: Tensor, dtype: str) -> None:
