@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.cost import Cost, transfer
 from neuron_kit.nki.enums import SBUF
 from neuron_kit.nki.faults import Fault, NotCovered, describe
@@ -75,6 +76,13 @@ class Collective(Transfer, abstract=True):
     #: Whether its tensors may be in SBUF, and whether it takes several from HBM at once.
     reaches_sbuf: ClassVar[bool] = False
     coalesces: ClassVar[bool] = False
+
+    def run(self, core: Core) -> None:
+        raise Fault(
+            codes.NOT_ANALYSED,
+            f"`{self.mnemonic}` needs the other ranks: collectives are checked, but not simulated",
+            "simulate the work on each side of it as a kernel of its own",
+        )
 
     def cost(self) -> Cost:
         """The local DMA alone: the time on the network depends on the other ranks."""

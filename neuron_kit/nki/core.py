@@ -25,6 +25,8 @@ class Core(Protocol):
     #: The `numpy` and `ml_dtypes` modules. Floating-point warnings are off.
     np: Any
     ml_dtypes: Any
+    #: What each operator computes on arrays, by its name.
+    functions: dict[str, Any]
     #: 0, or 1 with LNC 2.
     rank: int
     #: What engines keep between instructions, such as accumulators and random state.

@@ -19,6 +19,7 @@ from neuron_kit.nki.trace import Site
 from neuron_kit.simulate import places
 from neuron_kit.simulate.deferred import Product, Window, multiply
 from neuron_kit.simulate.formats import BITS, FLOAT32, STORAGE, cast
+from neuron_kit.simulate.functions import FUNCTIONS
 from neuron_kit.simulate.memory import Store
 from neuron_kit.simulate.places import Place
 
@@ -44,6 +45,7 @@ def fitted(values: Array, layout: Layout) -> Array:
 class Datapath:
     np: Any = np
     ml_dtypes: Any = ml_dtypes
+    functions: dict[str, Any] = FUNCTIONS
     #: Whether copies and products may be put off.
     defers = True
     form: Instruction

@@ -6,18 +6,21 @@ from typing import ClassVar
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import (
     Engine,
     ReduceCmd,
 )
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
 from neuron_kit.nki.layout import Layout
 from neuron_kit.nki.operators import (
     ACTIVATION,
     OPERATORS,
     Operator,
 )
+from neuron_kit.nki.tensor import Tensor
 
 _AFFINE_STEPS = {
     "multiply": ("add", "subtract", "bypass"),
@@ -65,6 +68,22 @@ class activation(Instruction):
             message = f"`scale` of `{self.mnemonic}` is documented as float32, but is {self.scale}"
             self.warn(codes.WRONG_DTYPE, message, "load it into a float32 tile", "scale")
 
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        data: Tensor,
+        bias: Tensor | float | None,
+        scale: Tensor | float,
+        reduce_res: Tensor | None,
+    ) -> None:
+        values = core.read(data)
+        if self.scale != 1:
+            values = values * alu.floats(core, scale)
+        if bias is not None:
+            values = values + alu.floats(core, bias)
+        alu.write_and_reduce(self, core, dst, alu.apply(core, self.op, values), reduce_res)
+
 
 class activation_reduce(activation):
     """`activation` that also writes the sum of each row of its result to `reduce_res`."""
@@ -98,6 +117,18 @@ class exponential(Instruction):
         rules.per_partition(self, "src", "max_value", "reduce_res", "reduce_init")
         rules.dtype(self, ["float32"], "max_value", "reduce_init")
 
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        src: Tensor,
+        max_value: Tensor | float,
+        reduce_res: Tensor | None,
+        reduce_init: Tensor | float,
+    ) -> None:
+        values = core.np.exp(core.read(src) - alu.floats(core, max_value))
+        alu.write_and_reduce(self, core, dst, values, reduce_res, reduce_init)
+
     def fallback(self, feature: str) -> str:
         return "use `nisa.activation(dst, nl.exp, src, bias=negated_max)`"
 
@@ -110,6 +141,9 @@ class reciprocal(Instruction):
 
     def check(self) -> None:
         rules.same_size(self, "data", "dst")
+
+    def run(self, core: Core, dst: Tensor, data: Tensor) -> None:
+        core.write(dst, 1 / core.read(data))
 
     def cost(self) -> Cost:
         return Cost(8 * self.data.free)
@@ -154,6 +188,22 @@ class activate2(Instruction):
             rules.same_dtype(self, "imm1", "imm0")
         rules.same_size(self, "data", "dst")
         rules.per_partition(self, "data", "imm0", "imm1", "relu_param", "reduce_res")
+
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        data: Tensor,
+        imm0: Tensor | float,
+        imm1: Tensor | float,
+        relu_param: Tensor | float,
+        reduce_res: Tensor | None,
+    ) -> None:
+        values = alu.apply(core, self.op0, core.read(data), alu.floats(core, imm0), self.reverse0)
+        values = alu.apply(core, self.op1, values, alu.floats(core, imm1), self.reverse1)
+        slope = [alu.floats(core, relu_param)] if self.op is OPERATORS["prelu"] else []
+        values = core.functions[self.op.__name__](values, *slope)
+        alu.write_and_reduce(self, core, dst, values, reduce_res)
 
     def fallback(self, feature: str) -> str:
         return "use `nisa.activation` with `scale=` and `bias=`"

@@ -138,6 +138,12 @@ class dma_transpose(Transfer):
         wanted = f"have a first axis that divides {_BLOCK_ROWS}, and rows in sixteens, for `hwdge`"
         rules.require(self, whole, codes.SHAPE_MISMATCH, "src", wanted)
 
+    def run(self, core: Core, dst: Tensor, src: Tensor) -> None:
+        shape, reached = self.src.shape, core.in_bounds(src)
+        axes = _TRANSPOSED_AXES[len(shape)]
+        where = None if reached is None else reached.reshape(shape).transpose(axes)
+        core.write(dst, core.read_raw(src).reshape(shape).transpose(axes), where)
+
 
 class dma_compute(Transfer):
     """Add up to 16 tensors of one size in HBM or SBUF, in float32, on the DMA engines.
@@ -166,3 +172,7 @@ class dma_compute(Transfer):
             wanted = "be two tensors with `vector_offset`"
             rules.require(self, len(sources) == 2, codes.WRONG_ARGUMENTS, "srcs", wanted)
             rules.one_of(self, "unique_indices", True)
+
+    def run(self, core: Core, dst: Tensor, srcs: list[Tensor]) -> None:
+        first, *rest = (core.read(source).reshape(self.dst.partitions, -1) for source in srcs)
+        core.write(dst, sum(rest, first))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
@@ -16,6 +16,7 @@ from neuron_kit.nki.enums import (
 )
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
 from neuron_kit.nki.operators import (
     ARITHMETIC,
     BITVEC,
@@ -123,6 +124,18 @@ class tensor_tensor(Instruction):
         rules.same_size(self, "data1", "data2", "dst")
         rules.integers_for_bitvec(self, self.op, "data1", "data2", "dst")
 
+    def run(self, core: Core, dst: Tensor, data1: Tensor, data2: Tensor) -> None:
+        if BITVEC in self.op.roles:
+            read = alu.bits
+        elif (
+            self.unit is Engine.gpsimd
+            and {tile.dtype for tile in self.operands.values()} <= WIDE_INTEGERS
+        ):
+            read = alu.floats if self.op is OPERATORS["power"] else alu.integers
+        else:
+            read = alu.floats
+        core.write(dst, alu.apply(core, self.op, read(core, data1), read(core, data2)))
+
     def cost(self) -> Cost:
         return two_inputs(self, "data1", "data2")
 
@@ -180,6 +193,34 @@ class tensor_scalar(Instruction):
         if BITVEC not in self.op0.roles and self.data.dtype not in WIDE_INTEGERS:
             rules.dtype(self, ["float32"], "operand0", "operand1")
 
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        data: Tensor,
+        operand0: Tensor | float | None,
+        operand1: Tensor | float | None,
+    ) -> None:
+        if BITVEC in self.op0.roles:
+            read = alu.bits
+        elif self._is_address_arithmetic(operand0, operand1):
+            read = alu.integers
+        else:
+            read = alu.floats
+        values = alu.apply(core, self.op0, read(core, data), read(core, operand0), self.reverse0)
+        if read is alu.bits:
+            values = values & (256**self.data.itemsize - 1)
+        values = alu.apply(core, self.op1, values, read(core, operand1), self.reverse1)
+        core.write(dst, values)
+
+    def _is_address_arithmetic(self, *operands: Any) -> bool:
+        """Sums and products of 32-bit integers are exact."""
+        return (
+            all(op.__name__ in ("add", "subtract", "multiply") for op in (self.op0, self.op1) if op)
+            and all(layout.dtype in WIDE_INTEGERS for layout in self.operands.values())
+            and not any(isinstance(each, float) for each in operands)
+        )
+
     def cost(self) -> Cost:
         if self.unit is Engine.vector:
             return streamed(self.dst, self.data, self.target.generation)
@@ -217,6 +258,21 @@ class scalar_tensor_tensor(Instruction):
         rules.not_both_psum(self, "data", "operand1")
         rules.same_size(self, "data", "operand1", "dst")
         rules.per_partition(self, "data", "operand0", "reduce_res")
+
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        data: Tensor,
+        operand0: Tensor | float,
+        operand1: Tensor,
+        reduce_res: Tensor | None,
+    ) -> None:
+        values = alu.apply(
+            core, self.op0, core.read(data), alu.floats(core, operand0), self.reverse0
+        )
+        values = alu.apply(core, self.op1, values, core.read(operand1), self.reverse1)
+        alu.write_and_reduce(self, core, dst, values, reduce_res)
 
     def cost(self) -> Cost:
         return two_inputs(self, "data", "operand1")

@@ -6,17 +6,27 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Array, Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import Engine
+from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.hardware import (
     GPSIMD_PARTITIONS,
     QUADRANT,
 )
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
+from neuron_kit.nki.tensor import Tensor
 
 #: In a `shuffle_mask`, a partition that keeps its value.
 UNCHANGED = 255
 _INDICES_PER_CORE = 4096
+
+
+def snakes(values: Array) -> Array:
+    """One row for each GpSimd core: what its partitions hold, read down and then across."""
+    groups = values.reshape(-1, GPSIMD_PARTITIONS, values.shape[1])
+    return groups.transpose(0, 2, 1).reshape(len(groups), -1)
 
 
 class local_gather(Instruction):
@@ -47,6 +57,21 @@ class local_gather(Instruction):
         advice = "gather in several calls, or use `nisa.nc_n_gather`"
         rules.at_most(self, "index", used, _INDICES_PER_CORE, "indices for each core", advice)
 
+    def run(self, core: Core, dst: Tensor, src_buffer: Tensor, index: Tensor) -> None:
+        np = core.np
+        starts = snakes(alu.integers(core, index))[:, : self.num_valid_indices]
+        # The hardware takes the length of each piece from `dst`, whatever `num_elem_per_idx` says.
+        width = max(1, self.dst.free // starts.shape[1])
+        columns = (starts[:, :, None] + np.arange(width)).reshape(len(starts), -1)
+        columns = columns[:, : self.dst.free].repeat(GPSIMD_PARTITIONS, axis=0)
+        values = core.read_raw(src_buffer)
+        result = np.zeros((len(values), self.dst.free), values.dtype)
+        result[:, : columns.shape[1]] = np.take_along_axis(values, columns % values.shape[1], 1)
+        # What lies past the end is undefined, and kernels gather it in lanes that they never use.
+        defined = np.zeros(result.shape, bool)
+        defined[:, : columns.shape[1]] = columns < values.shape[1]
+        core.write(dst, result, where=defined)
+
     def cost(self) -> Cost:
         return Cost(self.dst.free)
 
@@ -65,6 +90,17 @@ class nc_n_gather(Instruction):
         rules.same_dtype(self, "dst", "data")
         rules.same_partitions(self, "data", "indices")
         rules.same_size(self, "indices", "dst")
+
+    def run(self, core: Core, dst: Tensor, data: Tensor, indices: Tensor) -> None:
+        columns = alu.integers(core, indices)
+        if columns.max() >= self.data.free:
+            raise Fault(
+                codes.OUT_OF_BOUNDS,
+                f"`nc_n_gather` got index {columns.max()}, but `data` is {self.data}",
+                f"indices run from 0 to {self.data.free - 1}",
+                operand="indices",
+            )
+        core.write(dst, core.np.take_along_axis(core.read_raw(data), columns, axis=1))
 
     def cost(self) -> Cost:
         return Cost(self.dst.free)
@@ -88,3 +124,11 @@ class nc_stream_shuffle(Instruction):
         rules.require(self, valid, codes.BAD_OPTION, "shuffle_mask", wanted)
         rules.same_dtype(self, "dst", "src")
         rules.shape(self, "dst", self.dst.partitions, self.src.free, "the columns of `src`")
+
+    def run(self, core: Core, dst: Tensor, src: Tensor) -> None:
+        np, rows = core.np, core.np.arange(self.dst.partitions)
+        entries = np.array(self.shuffle_mask)[rows % QUADRANT]
+        sources = rows // QUADRANT * QUADRANT + entries
+        moved = (entries != UNCHANGED) & (sources < self.src.partitions)
+        values = core.read_raw(src)[sources * moved]
+        core.write(dst, values, where=np.broadcast_to(moved[:, None], values.shape))

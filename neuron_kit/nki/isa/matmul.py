@@ -26,6 +26,7 @@ from neuron_kit.nki.hardware import (
     STATIONARY_SPEEDUP,
 )
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
 from neuron_kit.nki.tensor import Tensor
 
 
@@ -209,6 +210,9 @@ class nc_transpose(Instruction):
         if not (self.target.generation == 2 and self.dst.dtype == "float32"):
             rules.same_dtype(self, "dst", "data")
         rules.shape(self, "dst", self.data.free, self.data.partitions, "`data` transposed")
+
+    def run(self, core: Core, dst: Tensor, data: Tensor) -> None:
+        core.write(dst, alu.values_for(core, dst, data).T)
 
     def cost(self) -> Cost:
         if self.unit is Engine.vector:

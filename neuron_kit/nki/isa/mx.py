@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Array, Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.dtypes import PACKED
 from neuron_kit.nki.enums import PSUM, Engine
+from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.hardware import (
     PARTITIONS,
     PSUM_BYTES,
@@ -15,9 +19,13 @@ from neuron_kit.nki.hardware import (
 )
 from neuron_kit.nki.instruction import In, Instruction, Out
 from neuron_kit.nki.isa.matmul import check_contraction, check_tiling, systolic, tiled
+from neuron_kit.nki.tensor import Tensor
 
 GROUP_PARTITIONS = 8
 PACKING = 4
+_GROUPS_PER_QUADRANT = QUADRANT // GROUP_PARTITIONS
+#: A scale is a float32's exponent field.
+_FRACTION_BITS, _SCALE_BIAS = 23, 127
 _SCALES = ("float8_e8m0fnu", "uint8")
 
 
@@ -28,6 +36,43 @@ def check_scales(call: Instruction, name: str, data: str) -> None:
     fits = scales.free == values.free and scales.partitions >= rows
     wanted = f"have the {values.free} columns of `{data}`, in at least {rows} partitions"
     rules.require(call, fits, codes.SHAPE_MISMATCH, name, wanted)
+
+
+def scale_rows(core: Core, partitions: int, held: int) -> Array:
+    """The partition of each group's scales: one of the first four of the group's own quadrant."""
+    quadrant, group = divmod(core.np.arange(partitions // GROUP_PARTITIONS), _GROUPS_PER_QUADRANT)
+    rows = quadrant * QUADRANT + group
+    if rows[-1] >= held:
+        raise Fault(
+            codes.SHAPE_MISMATCH,
+            f"the scales of {partitions} partitions reach partition {rows[-1]}, but their tile "
+            f"has {held}",
+            "scales stay in the quadrant of their data: give their tile as many partitions",
+        )
+    return rows
+
+
+def element_type(core: Core, packed: str) -> Any:
+    return getattr(core.ml_dtypes, packed.removesuffix("_x4"))
+
+
+def unpacked(core: Core, data: Tensor) -> Array:
+    """The four values of each element, the first from its lowest bits, as float32."""
+    np, width = core.np, 8 * data.layout.itemsize // PACKING
+    values = np.arange(2**width, dtype="uint8").view(element_type(core, data.dtype))
+    fields = core.read_bits(data)[..., None] >> width * np.arange(PACKING, dtype="uint8")
+    return values.astype("float32")[fields & 2**width - 1]
+
+
+def dequantized(core: Core, data: Tensor, scales: Tensor) -> Array:
+    """A row for each partition and packed value, and a column for each element."""
+    np, layout = core.np, data.layout
+    rows = scale_rows(core, layout.partitions, scales.layout.partitions)
+    exponents = core.read_bits(scales)[rows].astype("int32")
+    factors = np.ldexp(np.float32(1), exponents - _SCALE_BIAS)
+    factors[exponents == 0xFF] = np.nan
+    blocks = unpacked(core, data).reshape(-1, GROUP_PARTITIONS, layout.free, PACKING)
+    return (blocks.transpose(0, 1, 3, 2) * factors[:, None, None, :]).reshape(-1, layout.free)
 
 
 class quantize_mx(Instruction):
@@ -53,6 +98,25 @@ class quantize_mx(Instruction):
         rules.require(self, not spare, codes.SHAPE_MISMATCH, "src", "have a multiple of 4 columns")
         rules.shape(self, "dst", self.src.partitions, columns, "four values of `src` in each")
         check_scales(self, "dst_scale", "dst")
+
+    def run(self, core: Core, dst: Tensor, src: Tensor, dst_scale: Tensor) -> None:
+        np, values = core.np, core.read(src)
+        blocks = values.reshape(-1, GROUP_PARTITIONS, self.dst.free, PACKING)
+        element = element_type(core, self.dst.dtype)
+        limits = core.ml_dtypes.finfo(element)
+        largest = float(limits.max)
+        # From NKI 0.5 on the scale is twice OCP's, so that the largest value can round up.
+        top = limits.maxexp - 1 - self.target.since("0.5")
+        peaks = np.abs(blocks).max(axis=(1, 3)).astype("float32")
+        exponents = np.maximum((peaks.view("int32") >> _FRACTION_BITS & 0xFF) - top, 0)
+        scaled = np.ldexp(blocks, _SCALE_BIAS - exponents[:, None, :, None])
+        rows = scale_rows(core, self.src.partitions, self.dst_scale.partitions)
+        scales = np.zeros((self.dst_scale.partitions, self.dst.free), "uint8")
+        written = np.zeros(scales.shape, bool)
+        scales[rows], written[rows] = exponents, True
+        core.write(dst_scale, scales.view(core.read_raw(dst_scale).dtype), where=written)
+        elements = np.clip(scaled, -largest, largest).astype(element, order="C")
+        core.write_bits(dst, elements.view("uint32"))
 
     def cost(self) -> Cost:
         return Cost(self.dst.free)
@@ -101,6 +165,19 @@ class nc_matmul_mx(Instruction):
         if self.tile_size and self.tile_position:
             whole = self.tile_size[1] == PARTITIONS
             rules.require(self, whole, codes.BAD_OPTION, "tile_size", "span all 128 columns")
+
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        stationary: Tensor,
+        moving: Tensor,
+        stationary_scale: Tensor,
+        moving_scale: Tensor,
+    ) -> None:
+        left = dequantized(core, stationary, stationary_scale)
+        right = dequantized(core, moving, moving_scale)
+        core.accumulate(dst, left.T @ right, self.accumulate)
 
     def fallback(self, feature: str) -> str:
         return "dequantize to bfloat16 or FP8, and use `nisa.nc_matmul`"

@@ -4,12 +4,44 @@ from __future__ import annotations
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Array, Core
 from neuron_kit.nki.dtypes import FLOATS, INTEGERS
 from neuron_kit.nki.enums import Engine
+from neuron_kit.nki.hardware import PARTITIONS
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
 from neuron_kit.nki.layout import Layout
+from neuron_kit.nki.tensor import Tensor
 
 _STATE_WORDS = {Engine.gpsimd: 6, Engine.vector: 24}
+
+
+def seeded(core: Core, engine: Engine, seed: int) -> Array:
+    shape = (PARTITIONS, _STATE_WORDS[engine])
+    return core.np.random.default_rng([seed, engine.value]).integers(2**32, size=shape, dtype="u4")
+
+
+def state_of(core: Core, engine: Engine) -> Array:
+    if ("random", engine) not in core.state:
+        core.state["random", engine] = seeded(core, engine, 0)
+    return core.state["random", engine]
+
+
+def draw(core: Core, engine: Engine, tile: Layout) -> Array:
+    """32 bits an element. As on the device, each partition's follow from its own state alone."""
+    np, rows = core.np, []
+    for state in state_of(core, engine)[: tile.partitions]:
+        words = np.random.default_rng(state).integers(
+            2**32, size=len(state) + tile.free, dtype="u4"
+        )
+        state[:] = words[: len(state)]
+        rows.append(words[len(state) :])
+    return np.stack(rows)
+
+
+def uniform(core: Core, tile: Layout) -> Array:
+    """Floats in [0, 1), from the Vector engine's generator."""
+    return (draw(core, Engine.vector, tile) >> 8).astype("float32") * 2.0**-24
 
 
 class rng(Instruction):
@@ -24,6 +56,9 @@ class rng(Instruction):
         rules.dtype(self, INTEGERS, "dst")
         if self.engine is Engine.gpsimd:
             self.require_generation(3, "`rng` on the GpSimd engine", "engine")
+
+    def run(self, core: Core, dst: Tensor) -> None:
+        core.write(dst, draw(core, self.unit, self.dst))
 
 
 class rand2(Instruction):
@@ -45,6 +80,10 @@ class rand2(Instruction):
         if not isinstance(self.min, Layout) and not isinstance(self.max, Layout):
             rules.require(self, self.min < self.max, codes.BAD_OPTION, "max", "be above `min`")
 
+    def run(self, core: Core, dst: Tensor, min: Tensor | float, max: Tensor | float) -> None:
+        low, high = alu.floats(core, min), alu.floats(core, max)
+        core.write(dst, low + uniform(core, self.dst) * (high - low))
+
     def fallback(self, feature: str) -> str:
         return "scale the bits from `nisa.rng` with `nisa.tensor_scalar`"
 
@@ -62,6 +101,11 @@ class dropout(Instruction):
         rules.same_size(self, "data", "dst")
         rules.per_partition(self, "data", "prob")
 
+    def run(self, core: Core, dst: Tensor, data: Tensor, prob: Tensor | float) -> None:
+        values = core.read_raw(data).copy()
+        values[uniform(core, self.dst) < alu.floats(core, prob)] = 0
+        core.write(dst, values)
+
 
 class set_rng_seed(Instruction):
     """Seed the Vector engine's generator from a [1, 1] tile of 32 bits."""
@@ -72,6 +116,10 @@ class set_rng_seed(Instruction):
         wide = self.src_seeds.itemsize == 4
         rules.require(self, wide, codes.WRONG_DTYPE, "src_seeds", "have a 32-bit dtype")
         rules.shape(self, "src_seeds", 1, 1, "a single seed")
+
+    def run(self, core: Core, src_seeds: Tensor) -> None:
+        seed = int(core.read_raw(src_seeds).copy().view("uint32")[0, 0])
+        core.state["random", Engine.vector] = seeded(core, Engine.vector, seed)
 
 
 class GeneratorState(Instruction, abstract=True):
@@ -97,9 +145,15 @@ class rand_set_state(GeneratorState):
         rules.sbuf(self, "src_seeds")
         super().check()
 
+    def run(self, core: Core, src_seeds: Tensor) -> None:
+        state_of(core, self.unit)[: self.src_seeds.partitions] = core.read_raw(src_seeds)
+
 
 class rand_get_state(GeneratorState):
     """Save a generator's state: 6 uint32 a partition for GpSimd, or 24 for Vector."""
 
     dst: Out
     engine: Engine = Engine.gpsimd
+
+    def run(self, core: Core, dst: Tensor) -> None:
+        core.write(dst, state_of(core, self.unit)[: self.dst.partitions].copy())

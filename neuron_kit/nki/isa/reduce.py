@@ -7,18 +7,22 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.dtypes import FLOATS, INTEGERS, WIDE_INTEGERS
 from neuron_kit.nki.enums import Engine, ReduceCmd
 from neuron_kit.nki.faults import Fault, describe
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
 from neuron_kit.nki.layout import Layout
 from neuron_kit.nki.operators import (
     ARITHMETIC,
+    BITVEC,
     REDUCTION,
     UNARY,
     Operator,
 )
+from neuron_kit.nki.tensor import Tensor
 
 _STATISTICS_COLUMNS = 512
 _BITWISE_REDUCTIONS = ("bitwise_or", "bitwise_and", "bitwise_xor")
@@ -65,6 +69,15 @@ class tensor_reduce(Instruction):
         reason = f"{self.data.shape} reduced over axis {self.axis}"
         rules.shape(self, "dst", self.data.partitions, kept, reason)
 
+    def run(self, core: Core, dst: Tensor, data: Tensor) -> None:
+        shape = (self.dst.partitions, self.dst.free, -1)
+        if BITVEC in self.op.roles:
+            values = alu.fold(core, self.op, alu.bits(core, data).reshape(shape), 2)
+            core.write(dst, values)
+        else:
+            values = alu.fold(core, self.op, core.read(data).reshape(shape), 2)
+            core.write(dst, -values if self.negate else values)
+
 
 class tensor_tensor_scan(Instruction):
     """`dst[:, i] = (data0[:, i] <op0> dst[:, i - 1]) <op1> data1[:, i]`, from `initial` on."""
@@ -85,6 +98,18 @@ class tensor_tensor_scan(Instruction):
         rules.same_size(self, "data0", "data1", "dst")
         rules.per_partition(self, "data0", "initial")
 
+    def run(
+        self, core: Core, dst: Tensor, data0: Tensor, data1: Tensor, initial: Tensor | float
+    ) -> None:
+        state = core.np.broadcast_to(alu.floats(core, initial), (self.dst.partitions, 1))[:, 0]
+        first, second = (core.functions[op.__name__] for op in (self.op0, self.op1))
+        # A step works on one column, so columns are made contiguous.
+        columns, others = core.read(data0).T.copy(), core.read(data1).T.copy()
+        for column, other in zip(columns, others, strict=True):
+            state = first(state, column) if self.reverse0 else first(column, state)
+            column[:] = state = second(other, state) if self.reverse1 else second(state, other)
+        core.write(dst, columns.T)
+
     def cost(self) -> Cost:
         return Cost(2 * self.dst.free)
 
@@ -102,6 +127,12 @@ class tensor_partition_reduce(Instruction):
         rules.operator_among(self, "op", "add", "average", "maximum", *_BITWISE_REDUCTIONS)
         rules.integers_for_bitvec(self, self.op, "data", "dst")
         rules.shape(self, "dst", 1, self.data.free, "one value for each column of `data`")
+
+    def run(self, core: Core, dst: Tensor, data: Tensor) -> None:
+        if BITVEC in self.op.roles:
+            core.write(dst, alu.fold(core, self.op, alu.bits(core, data), 0)[None])
+        else:
+            core.write(dst, alu.fold(core, self.op, core.read(data), 0)[None])
 
 
 def check_accumulator(call: tensor_scalar_reduce | tensor_scalar_cumulative, initial: str) -> None:
@@ -140,6 +171,20 @@ class tensor_scalar_reduce(Instruction):
         rules.same_size(self, "data", "dst")
         rules.per_partition(self, "data", "operand0", "reduce_res", "reduce_init")
 
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        data: Tensor,
+        operand0: Tensor | float | None,
+        reduce_res: Tensor | None,
+        reduce_init: Tensor | float | None,
+    ) -> None:
+        values = alu.apply(
+            core, self.op0, core.read(data), alu.floats(core, operand0), self.reverse0
+        )
+        alu.write_and_reduce(self, core, dst, values, reduce_res, reduce_init)
+
 
 class tensor_scalar_cumulative(Instruction):
     """The running `op1` of `src <op0> imm0` along each row. Neither tile has 32-bit integers.
@@ -166,6 +211,27 @@ class tensor_scalar_cumulative(Instruction):
         rules.same_size(self, "src", "dst")
         rules.per_partition(self, "src", "imm0", "imm1")
 
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        src: Tensor,
+        imm0: Tensor | float,
+        imm1: Tensor | float | None,
+    ) -> None:
+        np = core.np
+        values = alu.apply(core, self.op0, core.read(src), alu.floats(core, imm0))
+        state = alu.accumulators(core, self.unit, len(values), self.reduce_cmd, self.op1, imm1)
+        values = np.concatenate([state, values], axis=1)
+        if self.op1.__name__ == "subtract":
+            # Each step takes the running value from the new one, so the signs alternate.
+            signs = np.resize(np.float32([1, -1]), values.shape[1])
+            running = np.cumsum(values * signs, axis=1) * signs
+        else:
+            running = getattr(np, self.op1.__name__).accumulate(values, axis=1)
+        state[:] = running[:, -1:]
+        core.write(dst, running[:, 1:])
+
 
 class bn_stats(Instruction):
     """Six statistics of each row of up to 512 elements, for `bn_aggr`.
@@ -181,6 +247,16 @@ class bn_stats(Instruction):
         rules.at_most(self, "data", self.data.free, _STATISTICS_COLUMNS, "columns", advice)
         rules.shape(self, "dst", self.data.partitions, 6, "six statistics for each partition")
 
+    def run(self, core: Core, dst: Tensor, data: Tensor) -> None:
+        values = core.read(data)
+        result = core.np.zeros((len(values), 2, 3), values.dtype)
+        for parity in range(min(2, self.data.free)):
+            half = values[:, parity::2]
+            result[:, parity, 0] = count = half.shape[1]
+            result[:, parity, 1] = half.mean(1)
+            result[:, parity, 2] = half.var(1) * count
+        core.write(dst, result.reshape(-1, 6))
+
 
 class bn_aggr(Instruction):
     """The mean and the variance of each partition, from any number of `bn_stats` results."""
@@ -192,3 +268,10 @@ class bn_aggr(Instruction):
         triples = self.data.free % 3 == 0
         rules.require(self, triples, codes.SHAPE_MISMATCH, "data", "have a multiple of 3 columns")
         rules.shape(self, "dst", self.data.partitions, 2, "a mean and a variance")
+
+    def run(self, core: Core, dst: Tensor, data: Tensor) -> None:
+        counts, means, squares = (core.read(data)[:, field::3] for field in range(3))
+        total = counts.sum(1)
+        mean = (counts * means).sum(1) / total
+        variance = (squares + counts * (means - mean[:, None]) ** 2).sum(1) / total
+        core.write(dst, core.np.stack([mean, variance], axis=1))

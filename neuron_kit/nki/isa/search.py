@@ -6,12 +6,16 @@ from typing import ClassVar
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Array, Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.enums import Engine
 from neuron_kit.nki.hardware import (
     GPSIMD_PARTITIONS,
 )
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
+from neuron_kit.nki.isa.gather import snakes
+from neuron_kit.nki.tensor import Tensor
 
 _FOUND = 8
 _LONGEST_ROW = 16_384
@@ -31,6 +35,19 @@ def check_search(call: Instruction, searched: str, *results: str) -> None:
         rules.shape(call, name, row.partitions, _FOUND, f"eight for each partition of `{searched}`")
 
 
+def match(core: Core, data: Array, wanted: Array, order: range) -> tuple[Array, Array]:
+    """Each value's first position that no earlier value took, or -1; and a mask of those taken."""
+    np, rows = core.np, core.np.arange(len(data))
+    positions, taken = np.full(wanted.shape, -1), np.zeros(data.shape, bool)
+    for slot in order:
+        hits = (data == wanted[:, slot, None]) & ~taken
+        first = hits.argmax(axis=1)
+        found = hits[rows, first]
+        positions[found, slot] = first[found]
+        taken[rows[found], first[found]] = True
+    return positions, taken
+
+
 class max8(Instruction):
     """The 8 largest of each partition's 8 to 16,384 values, in descending order."""
 
@@ -39,6 +56,10 @@ class max8(Instruction):
 
     def check(self) -> None:
         check_search(self, "src", "dst")
+
+    def run(self, core: Core, dst: Tensor, src: Tensor) -> None:
+        largest = core.np.partition(core.read(src), -_FOUND, axis=1)[:, -_FOUND:]
+        core.write(dst, core.np.sort(largest, axis=1)[:, ::-1])
 
 
 class nc_find_index8(Instruction):
@@ -51,6 +72,10 @@ class nc_find_index8(Instruction):
     def check(self) -> None:
         rules.dtype(self, _INDICES, "dst")
         check_search(self, "data", "vals", "dst")
+
+    def run(self, core: Core, dst: Tensor, data: Tensor, vals: Tensor) -> None:
+        positions, _ = match(core, core.read(data), core.read(vals), range(_FOUND))
+        core.write(dst, positions)
 
 
 class nc_match_replace8(Instruction):
@@ -68,6 +93,15 @@ class nc_match_replace8(Instruction):
     def check(self) -> None:
         check_search(self, "data", "vals", "dst_idx")
         rules.same_size(self, "data", "dst")
+
+    def run(
+        self, core: Core, dst: Tensor, data: Tensor, vals: Tensor, dst_idx: Tensor | None
+    ) -> None:
+        values = core.read(data)
+        positions, taken = match(core, values, core.read(vals), range(_FOUND)[::-1])
+        core.write(dst, core.np.where(taken, alu.floats(core, self.imm), values))
+        if dst_idx is not None:
+            core.write(dst_idx, positions)
 
 
 class nonzero_with_count(Instruction):
@@ -90,6 +124,17 @@ class nonzero_with_count(Instruction):
         reason = "the columns of `src`, and one for the count"
         rules.shape(self, "dst", self.src.partitions, self.src.free + 1, reason)
 
+    def run(self, core: Core, dst: Tensor, src: Tensor) -> None:
+        np, values = core.np, core.read(src)
+        result = np.full((len(values), self.dst.free), self.padding_val, "int32")
+        written = np.zeros(result.shape, bool)
+        for row in range(0, len(values), GPSIMD_PARTITIONS):
+            found = np.flatnonzero(values[row])
+            result[row, : len(found)] = found + self.index_offset
+            result[row, -1] = len(found)
+            written[row] = True
+        core.write(dst, result, where=written)
+
 
 class sequence_bounds(Instruction):
     """Where each element's segment starts and ends: [1, N] identifiers give [1, 2, N].
@@ -106,6 +151,13 @@ class sequence_bounds(Instruction):
         rules.dtype(self, _NUMBERS, "segment_ids", "dst")
         rules.shape(self, "segment_ids", 1, self.segment_ids.free, "a single partition")
         rules.shape(self, "dst", 1, 2 * self.segment_ids.free, "a start and an end for each")
+
+    def run(self, core: Core, dst: Tensor, segment_ids: Tensor) -> None:
+        np, ids = core.np, core.read_raw(segment_ids)[0]
+        edges = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1], [True]]))
+        starts, ends = (np.repeat(each, np.diff(edges)) for each in (edges[:-1], edges[1:]))
+        bounds = np.concatenate([np.where(ids, starts, len(ids)), np.where(ids, ends, -1)])
+        core.write(dst, bounds.astype(self.dst.dtype)[None])
 
 
 class topk(Instruction):
@@ -135,6 +187,20 @@ class topk(Instruction):
         rules.require(self, k <= self.n <= held, codes.BAD_OPTION, "n", wanted)
         limit = _LARGEST_SORTED_K if self.sorted else _LARGEST_K
         rules.at_most(self, "val_dst", k, limit, "columns", "ask for fewer values")
+
+    def run(self, core: Core, val_dst: Tensor, idx_dst: Tensor, src: Tensor) -> None:
+        np, k = core.np, self.val_dst.free
+        values = snakes(core.read(src))[:, : self.n]
+        positions = np.argsort(-values, axis=1, kind="stable")[:, :k]
+        if not self.sorted:
+            positions = positions[:, ::-1]
+        # The K results run down the partitions too, so they fill only the first columns.
+        rank = np.arange(self.val_dst.partitions)[:, None] % GPSIMD_PARTITIONS
+        rank = rank + GPSIMD_PARTITIONS * np.arange(k)
+        group = np.arange(self.val_dst.partitions)[:, None] // GPSIMD_PARTITIONS
+        found = positions[group, np.minimum(rank, k - 1)]
+        core.write(val_dst, values[group, found], where=rank < k)
+        core.write(idx_dst, found.astype("uint32"), where=rank < k)
 
     def cost(self) -> Cost:
         return Cost(4 * self.n + self.val_dst.free)

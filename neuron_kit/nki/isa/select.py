@@ -7,12 +7,16 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.nki import rules
+from neuron_kit.nki.core import Array, Core
 from neuron_kit.nki.cost import Cost
 from neuron_kit.nki.dtypes import FLOATS, INTEGERS, WIDE_INTEGERS
 from neuron_kit.nki.enums import Engine, ReduceCmd
 from neuron_kit.nki.instruction import In, Instruction, Out
+from neuron_kit.nki.isa import alu
 from neuron_kit.nki.isa.elementwise import two_inputs
 from neuron_kit.nki.operators import OPERATORS, Operator
+from neuron_kit.nki.register import value_of
+from neuron_kit.nki.tensor import Tensor
 
 FLOAT32_MIN = -3.4028235e38
 _ORDERINGS = ("equal", "less", "less_equal", "greater", "greater_equal")
@@ -32,6 +36,15 @@ def check_pattern(call: iota | affine_select) -> None:
     rules.shape(call, "dst", call.dst.partitions, count, "the product of the counts in `pattern`")
 
 
+def pattern_values(call: iota | affine_select, core: Core, offset: Any) -> Array:
+    np = core.np
+    row = np.zeros(1, "int64")
+    for step, count in call.pattern:
+        row = (row[:, None] + step * np.arange(count)).ravel()
+    first = value_of(offset) + call.channel_multiplier * np.arange(call.dst.partitions)
+    return (first[:, None] + row).astype("int32")
+
+
 class iota(Instruction):
     """Fill an SBUF tile with `offset + partition * channel_multiplier + sum(step * index)`.
 
@@ -47,6 +60,10 @@ class iota(Instruction):
 
     def check(self) -> None:
         check_pattern(self)
+
+    def run(self, core: Core, dst: Tensor, offset: Any) -> None:
+        values = pattern_values(self, core, offset)
+        core.write(dst, values if self.dst.dtype in WIDE_INTEGERS else values.astype("float32"))
 
 
 class affine_select(Instruction):
@@ -70,6 +87,13 @@ class affine_select(Instruction):
         rules.same_size(self, "on_true_tile", "dst")
         check_pattern(self)
 
+    def run(self, core: Core, dst: Tensor, on_true_tile: Tensor, offset: Any) -> None:
+        chosen = getattr(core.np, self.cmp_op.__name__)(pattern_values(self, core, offset), 0)
+        kept, other = alu.values_for(core, dst, on_true_tile), alu.floats(core, self.on_false_value)
+        if kept.dtype.kind in "iu":
+            other = core.cast(other, self.dst.dtype)
+        core.write(dst, core.np.where(chosen, kept, other))
+
 
 class tensor_copy_predicated(Instruction):
     """Copy `src` to `dst` where the unsigned `predicate` is not 0, and leave the rest of `dst`.
@@ -89,6 +113,10 @@ class tensor_copy_predicated(Instruction):
         rules.dtype(self, ("uint8", "uint16", "uint32", "bool"), "predicate")
         rules.same_dtype(self, "src", "dst")
         rules.same_size(self, "dst", "src", "predicate")
+
+    def run(self, core: Core, dst: Tensor, src: Tensor | float, predicate: Tensor) -> None:
+        chosen = (core.read_raw(predicate) != 0) != bool(self.reverse_pred)
+        core.write(dst, alu.values_for(core, dst, src), where=chosen)
 
     def cost(self) -> Cost:
         return two_inputs(self, "src", "predicate")
@@ -117,6 +145,19 @@ class select_reduce(Instruction):
         rules.same_size(self, "on_true", "dst", "predicate")
         rules.per_partition(self, "on_true", "on_false", "reduce_res")
         rules.operator_among(self, "reduce_op", "maximum")
+
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        predicate: Tensor,
+        on_true: Tensor,
+        on_false: Tensor | float,
+        reduce_res: Tensor | None,
+    ) -> None:
+        chosen = (core.read_raw(predicate) != 0) != bool(self.reverse_pred)
+        values = core.np.where(chosen, core.read(on_true), alu.floats(core, on_false))
+        alu.write_and_reduce(self, core, dst, values, reduce_res)
 
     def cost(self) -> Cost:
         return two_inputs(self, "on_true", "predicate")
@@ -154,6 +195,22 @@ class range_select(Instruction):
         # People write the constant to varying numbers of digits.
         lowest = self.on_false_value <= FLOAT32_MIN * 0.999
         rules.require(self, lowest, codes.BAD_OPTION, "on_false_value", f"be {FLOAT32_MIN}")
+
+    def run(
+        self,
+        core: Core,
+        dst: Tensor,
+        on_true_tile: Tensor,
+        bound0: Tensor,
+        bound1: Tensor,
+        reduce_res: Tensor | None,
+    ) -> None:
+        np = core.np
+        index = (self.range_start + np.arange(self.dst.free)).astype("float32")
+        chosen = getattr(np, self.comp_op0.__name__)(index, core.read(bound0))
+        chosen &= getattr(np, self.comp_op1.__name__)(index, core.read(bound1))
+        values = np.where(chosen, core.read(on_true_tile), np.float32(FLOAT32_MIN))
+        alu.write_and_reduce(self, core, dst, values, reduce_res)
 
     def fallback(self, feature: str) -> str:
         return "use `nisa.affine_select`, or compare an `iota` and use `nisa.select_reduce`"

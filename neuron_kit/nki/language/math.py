@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from math import pi, prod
+from math import pi, prod, tau
 from typing import Any
 
 from neuron_kit import codes
@@ -12,13 +12,24 @@ from neuron_kit.nki.enums import PSUM, SBUF
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.isa.activation import activation
 from neuron_kit.nki.isa.dma import dma_copy
-from neuron_kit.nki.isa.elementwise import tensor_copy, tensor_scalar, tensor_tensor
+from neuron_kit.nki.isa.elementwise import (
+    scalar_tensor_tensor,
+    tensor_copy,
+    tensor_scalar,
+    tensor_tensor,
+)
 from neuron_kit.nki.isa.reduce import reduced_axes, tensor_reduce
+from neuron_kit.nki.isa.select import tensor_copy_predicated
 from neuron_kit.nki.language.function import failed, language_function, tensor
 from neuron_kit.nki.language.memory import ndarray
 from neuron_kit.nki.operators import ACTIVATION, OPERATORS, Operator
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.tracer import active
+
+#: From here on, a float32 has no fraction.
+_ALWAYS_WHOLE = 2.0**23
+#: The first bits of 2 * pi, whose multiples are exact in float32.
+_SHORT_TURN = 6.28125
 
 
 def like(data: Tensor, dtype: Any, shape: tuple[int, ...] | None = None) -> Tensor:
@@ -45,8 +56,23 @@ def compute(name: str, x: Any, y: Any = None, dtype: Any = None) -> Tensor:
     return _unary(op, x, dtype) if op.arity == 1 else _binary(op, x, y, dtype)
 
 
+def _nearest(x: Tensor) -> Tensor:
+    """A cast to int32 rounds. A float too large for that is whole already, and NaN stays NaN."""
+    nearest = compute("copy", compute("copy", x, dtype="int32"), dtype="float32")
+    small = compute("less", compute("abs", x, dtype="float32"), _ALWAYS_WHOLE, "uint8")
+    tensor_copy_predicated.issue(nearest, compute("copy", x, dtype="float32"), small, True)
+    return nearest
+
+
 def _sine(x: Tensor, phase: float, dtype: Any) -> Tensor:
-    return compute("sin", compute("add", x, phase, "float32"), dtype=dtype)
+    """`sin(x + phase)`. The engine's sine holds only within pi of 0, so whole turns go first."""
+    turns, angle, result = like(x, "int32"), like(x, "float32"), like(x, dtype)
+    multiply, add = OPERATORS["multiply"], OPERATORS["add"]
+    tensor_scalar.issue(turns, x, multiply, 1 / tau, False, add, phase / tau)
+    scalar_tensor_tensor.issue(angle, turns, multiply, -_SHORT_TURN, add, x)
+    scalar_tensor_tensor.issue(angle, turns, multiply, _SHORT_TURN - tau, add, angle)
+    activation.issue(result, OPERATORS["sin"], compute("add", angle, phase) if phase else angle)
+    return result
 
 
 def _tangent(x: Tensor, dtype: Any) -> Tensor:
@@ -55,8 +81,8 @@ def _tangent(x: Tensor, dtype: Any) -> Tensor:
 
 
 def _rounded(x: Tensor, overshoots: str, correction: str, dtype: Any) -> Tensor:
-    """A cast to int32 rounds to the nearest integer, which is at most one too far."""
-    nearest = compute("copy", compute("copy", x, dtype="int32"), dtype="float32")
+    """The nearest integer is at most one too far."""
+    nearest = _nearest(x)
     return compute(correction, nearest, compute(overshoots, nearest, x), dtype)
 
 
@@ -68,6 +94,7 @@ def _truncated(x: Tensor, dtype: Any) -> Tensor:
 #: The functions that no single instruction computes.
 _DERIVED: dict[str, Callable[[Tensor, Any], Tensor]] = {
     "negative": lambda x, dtype: compute("multiply", x, -1, dtype),
+    "sin": lambda x, dtype: _sine(x, 0, dtype),
     "cos": lambda x, dtype: _sine(x, pi / 2, dtype),
     "tan": _tangent,
     "floor": lambda x, dtype: _rounded(x, "greater", "subtract", dtype),
