@@ -51,6 +51,12 @@ SPILL = "NKI502"
 BAD_ADDRESS = "NKI503"
 CLOBBERED_TILE = "NKI504"
 
+# Results
+WRONG_RESULT = "NKI701"
+PRECISION_LOSS = "NKI702"
+NO_REFERENCE = "NKI703"
+BAD_REFERENCE = "NKI704"
+
 
 def readable_names() -> dict[str, str]:
     """`NKI201` -> `too-many-partitions`"""

@@ -68,7 +68,10 @@ class BuiltCase(Case):
 
     def arguments(self, loader: Loader) -> Iterator[Arguments]:
         module, name = self.text.split(":")
-        builder = loader.load(self._source(module, loader), name)
+        source = find_module(module, self.search_paths, loader)
+        if source is None:
+            raise BadCase(f"cannot find `{module}`, the module of the builder `{self.text}`")
+        builder = loader.load(source, name)
         if not callable(builder):
             raise BadCase(f"the builder `{self.text}` is not a function")
         built = builder()
@@ -77,18 +80,20 @@ class BuiltCase(Case):
             raise BadCase(f"the builder `{self.text}` must return a dict, or a list of dicts")
         yield from map(dict, cases)
 
-    def _source(self, module: str, loader: Loader) -> Source:
-        stem = module.replace(".", os.sep)
-        for folder in self.search_paths:
-            for path in (Path(folder, f"{stem}.py"), Path(folder, stem, "__init__.py")):
-                if path.is_file():
-                    try:
-                        return read_source(path)
-                    except SourceFault as fault:
-                        loader.dependencies[str(path)] = fault.digest
-                        raise
-                loader.dependencies[str(path)] = None
-        raise BadCase(f"cannot find `{module}`, the module of the builder `{self.text}`")
+
+def find_module(module: str, folders: Sequence[str], loader: Loader) -> Source | None:
+    """The file of a module that the configuration names."""
+    stem = module.replace(".", os.sep)
+    for folder in folders:
+        for path in (Path(folder, f"{stem}.py"), Path(folder, stem, "__init__.py")):
+            if path.is_file():
+                try:
+                    return read_source(path)
+                except SourceFault as fault:
+                    loader.dependencies[str(path)] = fault.digest
+                    raise
+            loader.dependencies[str(path)] = None
+    return None
 
 
 @dataclass(frozen=True)

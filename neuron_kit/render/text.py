@@ -98,6 +98,8 @@ def render_verdict(verdict: KernelVerdict, base: Path, color: bool = False) -> s
         basis = _sentence(verdict.reason or "not analysed")
     elif verdict.checked_by == ("kit",):
         basis = "checked by neuron-kit, not compiled"
+    elif verdict.checked_by == ("kit", "simulator"):
+        basis = "compared with its reference in simulation, not on a device"
     else:
         basis = f"checked by {' and '.join(verdict.checked_by)}"
     status = _paint(verdict.status, verdict.status, color)

@@ -138,5 +138,7 @@ def _explain_stop(
                 )
             )
         target = request.plan_for(name).target
-        events.kernels.append(KernelVerdict(request.file, name, line, verdict, target, reason=reason))
+        events.kernels.append(
+            KernelVerdict(request.file, name, line, verdict, target, reason=reason)
+        )
         verdict = "unchecked"

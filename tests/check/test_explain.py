@@ -4,7 +4,7 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from neuron_kit.cli.check import command
+from neuron_kit.cli import check, verify
 from neuron_kit.codes import readable_names
 from neuron_kit.knowledge.pages import FOLDER, find_page
 
@@ -19,6 +19,7 @@ def check_example(tmp_path):
         options, text = EXAMPLE.findall(find_page(code).text)[index]
         path = tmp_path / "k.py"
         path.write_text(text, encoding="utf-8")
+        command = verify.command if code.startswith("NKI7") else check.command
         result = CliRunner().invoke(command, [str(path), *options.split(), "--format", "json"])
         return text, json.loads(result.stdout)
 

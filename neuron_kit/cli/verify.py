@@ -1,0 +1,119 @@
+"""`neuron-kit verify`"""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from neuron_kit.cli.check import kernel_options, plan_paths, require_kernel, time_limit_option
+from neuron_kit.cli.options import echo_json, format_option
+from neuron_kit.cli.output import print_reports
+from neuron_kit.config import REFERENCE_FORM
+from neuron_kit.errors import KitError
+from neuron_kit.render.documents import reports_json
+from neuron_kit.render.text import printable
+from neuron_kit.verify import Comparison, Options, Verification, verify_file
+
+#: Seconds between two lines of progress.
+PROGRESS_INTERVAL = 5.0
+
+
+def _tolerance(context: object, option: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise KitError(f"--{option.name} must be a finite number that is not negative")
+    return value
+
+
+def _reference(context: object, option: object, text: str | None) -> str | None:
+    if text is None:
+        return None
+    parts = re.fullmatch(REFERENCE_FORM, text)
+    if not parts:
+        raise KitError(f"--reference takes MODULE:FUNCTION or FILE.py:FUNCTION, not `{text}`")
+    is_here = parts[1] and os.path.isfile(parts[1])
+    return f"{os.path.abspath(parts[1])}:{parts[2]}" if is_here else text
+
+
+@click.command()
+@kernel_options
+@click.option(
+    "--reference",
+    metavar="MODULE:FUNCTION",
+    callback=_reference,
+    help="By default the configured one, or <kernel>_reference beside the kernel.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the input values.")
+@click.option("--rtol", type=float, callback=_tolerance, help="Relative tolerance.")
+@click.option("--atol", type=float, callback=_tolerance, help="Absolute tolerance.")
+@click.option("--shapes", is_flag=True, help="Sweep sizes, and report the smallest that fails.")
+@click.option("--device", is_flag=True, help="Run on Trainium, through the Neuron SDK.")
+@click.option("--sdk", metavar="PATH", help="With --device: the SDK's environment.")
+@click.option("--remote", metavar="SSH_ALIAS", help="With --device: the host to run on.")
+@time_limit_option("Time for each file. By default there is no limit.")
+@format_option("sarif")
+def command(
+    output_format: str,
+    reference: str | None,
+    seed: int,
+    rtol: float | None,
+    atol: float | None,
+    shapes: bool,
+    device: bool,
+    sdk: str | None,
+    remote: str | None,
+    time_limit: float | None,
+    **choice: Any,
+) -> None:
+    """Run kernels on the CPU or a device, and compare them with NumPy or PyTorch references."""
+    options = Options(reference, seed, rtol, atol, shapes, time_limit)
+    if (sdk or remote) and not device:
+        raise KitError("--sdk and --remote apply only with --device")
+    runs = [(request, options) for request in plan_paths(**choice)]
+    if device:
+        from neuron_kit.sdk.execute import on_device
+
+        runs = [(request, on_device(request, options, sdk, remote)) for request, _ in runs]
+    results = [verify_file(*run, progress=_progress()) for run in runs]
+    require_kernel(choice["kernel"], choice["paths"], [result.report for result in results])
+    sys.exit(_print(results, output_format))
+
+
+def _progress() -> Callable[[str], None]:
+    start = last = time.monotonic()
+
+    def show(activity: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= PROGRESS_INTERVAL:
+            last = time.monotonic()
+            click.echo(f"[{last - start:.0f} s] verifying {printable(activity)}", err=True)
+
+    return show
+
+
+def _print(results: list[Verification], output_format: str) -> int:
+    reports = [result.report for result in results]
+    comparisons = [each for result in results for each in result.comparisons]
+    if output_format == "json":
+        compared = [*map(asdict, comparisons)]
+        echo_json({**reports_json(reports, Path.cwd()), "comparisons": compared})
+        return int(any(report.failed for report in reports))
+    passed = [_agreement(each) for each in comparisons if each.status == "passed"]
+    if passed and output_format == "text":
+        click.echo("\n".join(passed) + "\n")
+    return print_reports(reports, output_format)
+
+
+def _agreement(each: Comparison) -> str:
+    return printable(
+        f"{each.kernel}({each.inputs}): {each.output} matches, largest error {each.max_error:.2g} "
+        f"(rtol {each.rtol:.2g}, atol {each.atol:.2g})"
+    )

@@ -1,0 +1,132 @@
+"""Simulate and verify kernels from your own tests. See docs/verifying.md."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from neuron_kit import nki
+from neuron_kit.arguments import TensorSpec
+from neuron_kit.check.cases import describe_target
+from neuron_kit.check.plan import plan_check
+from neuron_kit.config import load_config, retarget
+from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.errors import KitError
+from neuron_kit.load.inputs import parse_inputs
+from neuron_kit.load.loader import Loader, NotLoadable
+from neuron_kit.load.modules import LazyModule
+from neuron_kit.load.source import SourceFault, read_source
+from neuron_kit.nki.tracer import active
+from neuron_kit.paths import find_workspace
+from neuron_kit.render.text import render_diagnostic
+from neuron_kit.target import Target
+from neuron_kit.verify.arrays import to_array
+from neuron_kit.verify.outcome import BadReference, Rejected
+from neuron_kit.verify.request import Comparison
+from neuron_kit.verify.samples import map_leaves
+from neuron_kit.verify.simulation import run_simulated
+from neuron_kit.verify.trial import Trial
+
+__all__ = ["Comparison", "Diagnostic", "KernelError", "KitError", "LoadedKernel", "load_kernel"]
+
+
+class KernelError(AssertionError):
+    """The kernel is faulty, differs from its reference, or could not be compared with it."""
+
+    def __init__(self, diagnostics: list[Diagnostic]) -> None:
+        self.diagnostics = diagnostics
+        super().__init__("\n\n".join(render_diagnostic(each, Path.cwd()) for each in diagnostics))
+
+
+class LoadedKernel:
+    """A kernel that runs in the simulator. `load_kernel` makes one."""
+
+    def __init__(self, function: Callable[..., Any], target: Target) -> None:
+        self._function = function
+        self._target = target
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """What the kernel returns, with NumPy arrays for tensors. The arguments are not changed."""
+        with _kit_nki(self._target):
+            return run_simulated(self._function, self._named(args, kwargs), self._target).outputs
+
+    def verify(
+        self,
+        reference: Callable[..., Any],
+        inputs: str | dict[str, Any],
+        *,
+        seed: int = 0,
+        rtol: float | None = None,
+        atol: float | None = None,
+    ) -> list[Comparison]:
+        """Raises `KernelError` unless every output matches the reference's.
+
+        `inputs` is written like `# inputs:`, or holds the arguments themselves by name.
+        """
+        example = parse_inputs(inputs) if isinstance(inputs, str) else self._named((), inputs)
+        with _kit_nki(self._target):
+            outcome = Trial(self._function, reference, self._target, seed, rtol, atol).run(example)
+        if outcome.status != "passed":
+            raise KernelError(outcome.diagnostics)
+        return [replace(each, kernel=self._function.__name__) for each in outcome.comparisons]
+
+    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        def array(value: Any) -> Any:
+            is_tensor = getattr(value, "shape", ()) != () and not isinstance(
+                value, type | TensorSpec
+            )
+            return to_array(value) if is_tensor else value
+
+        named = inspect.signature(inspect.unwrap(self._function)).bind_partial(*args).arguments
+        converted: dict[str, Any] = map_leaves(dict(**named, **kwargs), array)
+        return converted
+
+
+def load_kernel(
+    path: str | os.PathLike[str],
+    name: str,
+    *,
+    target: str | None = None,
+    lnc: int | None = None,
+) -> LoadedKernel:
+    """Only what the kernel needs of its file is run. The defaults come from `neuron-kit.yaml`."""
+    file = Path(path).resolve()
+    if not file.is_file():
+        raise KitError(f"cannot load {path}: no such file")
+    request = plan_check(file, load_config(find_workspace(file.parent)))
+    chosen = retarget(request.plan_for(name).target, target, lnc)
+    with _kit_nki(chosen):
+        return LoadedKernel(Loader(request.search_paths).load(read_source(file), name), chosen)
+
+
+@contextmanager
+def _kit_nki(target: Target) -> Iterator[None]:
+    """The test's own `nki`, real or absent, is back afterwards, and so are its other modules."""
+    modules, environment, outer = dict(sys.modules), dict(os.environ), active.target
+    nki.install(target)
+    describe_target(target)
+    try:
+        yield
+    except Rejected as rejection:
+        raise KernelError(rejection.diagnostics) from None
+    except SourceFault as fault:
+        raise KernelError([fault.diagnostic]) from None
+    except BadReference as fault:
+        raise KitError(str(fault)) from fault.__cause__
+    except NotLoadable as gap:
+        raise KitError(gap.reason) from None
+    finally:
+        active.target = outer
+        for key, module in list(sys.modules.items()):
+            if key.partition(".")[0] == "nki" or isinstance(module, LazyModule):
+                del sys.modules[key]
+                sys.modules.update({key: modules[key]} if key in modules else {})
+        for key in os.environ.keys() - environment.keys():
+            del os.environ[key]
+        os.environ.update(environment)

@@ -1,0 +1,41 @@
+"""Between NumPy, PyTorch and NKI's dtypes."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neuron_kit.simulate import host
+from neuron_kit.simulate.formats import STORAGE
+
+Array: TypeAlias = NDArray[Any]
+
+
+def numpy_dtype(name: str) -> Any:
+    """Where NumPy has only a stand-in, such as uint32 for a packed dtype, the name is kept too."""
+    stored = STORAGE[name]
+    return stored if stored.name == name else np.dtype(stored, metadata={"nki": name})
+
+
+def nki_dtype(array: Array) -> str:
+    return str((array.dtype.metadata or {}).get("nki", array.dtype.name))
+
+
+def is_float(array: Array) -> bool:
+    name = array.dtype.name
+    return "float" in name and not name.endswith("_x4")
+
+
+def to_array(value: Any) -> Array:
+    """A reference may return int64 or float64, which NKI lacks."""
+    if not host.is_torch(value):
+        return np.asarray(value)
+    tensor = value.detach().cpu().contiguous()
+    return host.to_numpy(tensor, "") if tensor.element_size() < 4 else np.asarray(tensor.numpy())
+
+
+def widened(array: Array) -> Array:
+    """A copy, with narrow floats as float32."""
+    return array.astype(np.float32) if is_float(array) and array.itemsize < 4 else array.copy()

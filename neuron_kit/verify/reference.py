@@ -1,0 +1,144 @@
+"""Find a kernel's reference, and call it whether it is written for NumPy or for PyTorch."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from neuron_kit.arguments import NkiName
+from neuron_kit.check.cases import find_module
+from neuron_kit.config import REFERENCE_FORM
+from neuron_kit.load.loader import Loader
+from neuron_kit.load.source import Source, read_source
+from neuron_kit.nki import api
+from neuron_kit.verify.arrays import Array, to_array, widened
+from neuron_kit.verify.outcome import BadReference
+from neuron_kit.verify.samples import leaves, map_leaves
+
+
+def load_reference(
+    text: str, beside: Source, loader: Loader, folders: Sequence[str]
+) -> Callable[..., Any]:
+    """Like a kernel, it is loaded without the rest of its file's top level."""
+    parts = re.fullmatch(REFERENCE_FORM, text)
+    assert parts
+    module, name = parts.groups()
+    source: Source | None = beside
+    if module and module.lower().endswith(".py"):
+        paths = (Path(folder, module).resolve() for folder in folders)
+        source = next((read_source(path) for path in paths if path.is_file()), None)
+    elif module:
+        source = find_module(module, folders, loader)
+    if source is None:
+        try:
+            function = getattr(importlib.import_module(module), name)
+        except (ImportError, AttributeError, TypeError):
+            raise BadReference(f"cannot find the reference `{text}`") from None
+    else:
+        function = loader.load(source, name)
+    if not callable(function):
+        raise BadReference(f"the reference `{text}` is not a function")
+    return function  # type: ignore[no-any-return]
+
+
+def call_reference(
+    reference: Callable[..., Any],
+    kernel: Callable[..., Any],
+    arguments: Mapping[str, Any],
+    in_place: Sequence[str],
+) -> list[Array | None]:
+    """Its results. If it returns nothing, they are what it made of the arguments `in_place`."""
+    failures = []
+    for with_torch in (True, False) if _uses_torch(reference) else (False, True):
+        try:
+            convert = importlib.import_module("torch").from_numpy if with_torch else np.asarray
+            values = {name: _converted(value, convert) for name, value in arguments.items()}
+            args, kwargs = _bind(reference, kernel, values)
+            with np.errstate(all="ignore"):
+                result = reference(*args, **kwargs)
+        except Exception as error:
+            failures.append(error)
+            # Only these come from being given the other library's tensors.
+            if not isinstance(error, TypeError | AttributeError):
+                break
+        else:
+            return _results([values[name] for name in in_place] if result is None else result)
+    first = failures[0]
+    raise BadReference(f"the reference raises {type(first).__name__}: {first}") from first
+
+
+def _converted(value: Any, convert: Callable[[Array], Any]) -> Any:
+    def leaf(item: Any) -> Any:
+        if isinstance(item, NkiName):
+            found, attributes = api.resolve(item.name)
+            for attribute in attributes:
+                found = getattr(found, attribute)
+            return found
+        if not isinstance(item, np.ndarray):
+            return item
+        # PyTorch indexes with int64 alone.
+        is_index = convert is not np.asarray and item.dtype.kind in "iu" and item.itemsize > 1
+        return convert(item.astype(np.int64) if is_index else widened(item))
+
+    return map_leaves(value, leaf)
+
+
+def _results(returned: Any) -> list[Array | None]:
+    results = [None if leaf is None else to_array(leaf) for leaf in leaves(returned)]
+    if any(array is not None and array.dtype.kind in "OSUc" for array in results):
+        raise BadReference("the reference must return real arrays or tensors")
+    return results
+
+
+def _uses_torch(function: Callable[..., Any]) -> bool:
+    function = inspect.unwrap(function)
+    names = getattr(getattr(function, "__code__", None), "co_names", ())
+    used = [getattr(function, "__globals__", {}).get(name) for name in names]
+    modules = [each.__name__ for each in used if isinstance(each, ModuleType)]
+    mentions = [*modules, *names, str(getattr(function, "__module__", ""))]
+    annotations = str(getattr(function, "__annotations__", ""))
+    return "Tensor" in annotations or any(name.split(".")[0] == "torch" for name in mentions)
+
+
+def _bind(
+    reference: Callable[..., Any], kernel: Callable[..., Any], values: Mapping[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """By name where the names agree, and the rest in the kernel's order.
+
+    The reference may leave out what only tunes the kernel, and gets the kernel's defaults.
+    """
+    declared = inspect.signature(kernel).parameters
+    defaults = {name: p.default for name, p in declared.items() if p.default is not p.empty}
+    given = {name: values[name] for name in (*declared, *values) if name in values}
+    try:
+        wanted = list(inspect.signature(reference).parameters.values())
+    except ValueError:
+        return list(given.values()), {}
+    known = given | {name: value for name, value in defaults.items() if name not in given}
+    unmatched = [name for name in known if name not in {each.name for each in wanted}]
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    for each in wanted:
+        if each.kind is each.VAR_POSITIONAL:
+            args += [known[name] for name in unmatched if name in given]
+            unmatched = []
+        elif each.kind is each.VAR_KEYWORD:
+            kwargs |= {name: known[name] for name in unmatched if name in given}
+        elif each.kind is each.KEYWORD_ONLY:
+            kwargs |= {each.name: known[each.name]} if each.name in known else {}
+        elif each.name in known:
+            args.append(known[each.name])
+        elif each.default is not each.empty:
+            args.append(each.default)
+        elif unmatched:
+            args.append(known[unmatched.pop(0)])
+        else:
+            raise TypeError(f"the kernel has no argument for `{each.name}`")
+    return args, kwargs

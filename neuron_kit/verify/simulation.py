@@ -1,0 +1,55 @@
+"""Run a kernel in the simulator, leaving its inputs as they were."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from neuron_kit.simulate import Options, Simulation, SimulationError, simulate
+from neuron_kit.target import Target
+from neuron_kit.verify.arrays import Array, nki_dtype
+from neuron_kit.verify.outcome import Rejected
+from neuron_kit.verify.samples import leaves, map_leaves
+
+
+class _Input:
+    """An array with its NKI dtype, which NumPy may lack. The simulator cannot change it."""
+
+    def __init__(self, array: Array) -> None:
+        self.shape, self.dtype = array.shape, nki_dtype(array)
+        self._array = array.view()
+        self._array.flags.writeable = False
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        return self._array
+
+
+def run_simulated(
+    kernel: Callable[..., Any],
+    arguments: Mapping[str, Any],
+    target: Target,
+    options: Options | None = None,
+) -> Simulation:
+    inputs = map_leaves(dict(arguments), lambda v: _Input(v) if isinstance(v, np.ndarray) else v)
+    try:
+        return simulate(kernel, (), inputs, target, options)
+    except SimulationError as error:
+        raise Rejected(error.diagnostics) from None
+
+
+def arrays_in(returned: Any) -> list[Array]:
+    return [leaf for leaf in leaves(returned) if isinstance(leaf, np.ndarray)]
+
+
+def returning(kernel: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
+    """A kernel that works in place, as one that returns the arguments that it writes."""
+
+    @wraps(kernel, updated=())
+    def wrapper(**arguments: Any) -> tuple[Any, ...]:
+        kernel(**arguments)
+        return tuple(arguments[name] for name in names)
+
+    return wrapper

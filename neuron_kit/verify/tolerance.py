@@ -1,0 +1,133 @@
+"""How far a correct kernel's output may be from its reference's, and where it is further."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from neuron_kit.verify.arrays import Array, is_float, widened
+from neuron_kit.verify.flow import Flow
+
+FLOAT32 = 2.0**-24
+BFLOAT16 = 2.0**-8
+#: Dtype -> the largest relative error of one rounding, and the gap between its smallest values.
+_PRECISION = {
+    "tfloat32": (2.0**-11, 0.0),
+    "float16": (2.0**-11, 2.0**-24),
+    "bfloat16": (BFLOAT16, 0.0),
+    "float8_e4m3": (2.0**-4, 2.0**-9),
+    "float8_e4m3fn": (2.0**-4, 2.0**-9),
+    "float8_e5m2": (2.0**-3, 2.0**-16),
+}
+#: A narrow accumulator earns no more than this many roundings' worth: beyond it, it is the bug.
+_MOST_ROUNDINGS = 12
+#: A value this many times the small ones is a mask or a pole, and says nothing of their rounding.
+_OUTLIER = 1000
+_FEWEST_FOR_SCALE = 32
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float
+    #: None: `rtol` times the typical size of the values around each element.
+    atol: float | None = None
+    #: How far from 1 a factor common to all elements may be. None: it is not looked at.
+    scale: float | None = None
+    #: What storing the result adds, relatively and absolutely.
+    storage: tuple[float, float] = (0.0, 0.0)
+
+
+def default_tolerance(output: Array, dtypes: Iterable[str], flow: Flow) -> Tolerance:
+    """`dtypes` are those of the kernel's inputs and outputs, which declare its precision."""
+    if not is_float(output):
+        return Tolerance(0.0, 0.0)
+    # FP8 is a format to store in, not to compute in.
+    unit = min(BFLOAT16, max((_PRECISION[d][0] for d in dtypes if d in _PRECISION), default=0.0))
+    wide = FLOAT32 * (256 + 8 * math.sqrt(flow.depth))
+    narrow = unit * min(_MOST_ROUNDINGS, 2 + 2 * math.sqrt(flow.roundings))
+    stored, gap = _PRECISION.get(output.dtype.name, (0.0, 0.0))
+    coarse = stored if stored > unit else 0.0
+    return Tolerance(wide + narrow, None, wide + 2 * unit + coarse / 4, (2 * coarse, gap))
+
+
+@dataclass(frozen=True)
+class Difference:
+    actual: Array
+    expected: Array
+    wrong: Array
+    max_error: float | None
+    #: The index of the element that is furthest beyond its tolerance.
+    worst: tuple[int, ...]
+    rtol: float
+    atol: float
+    #: A factor other than 1 that explains the difference.
+    factor: float | None
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.wrong))
+
+    @property
+    def region(self) -> list[list[int]]:
+        axes = range(self.wrong.ndim)
+        hits = (np.flatnonzero(self.wrong.any(tuple(set(axes) - {axis}))) for axis in axes)
+        return [[int(hit[0]), int(hit[-1]) + 1] for hit in hits]
+
+
+def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Difference:
+    """NaNs and infinities must stand in the same places."""
+    kind = np.float32 if is_float(actual) else np.float64
+    with np.errstate(all="ignore"):
+        got, wanted = widened(actual).astype(kind, copy=False), expected.astype(kind)
+        finite = np.isfinite(got) & np.isfinite(wanted)
+        unlike = ~finite & (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+        if unlike.any() and is_float(actual):
+            # A mask of -1e30 is -inf in float16, in a correct kernel too.
+            unlike &= got != wanted.astype(actual.dtype).astype(kind)
+        error = np.where(finite, np.abs(got - wanted), 0)
+        size = np.where(finite, np.abs(wanted), 0)
+        ordinary = finite & (size <= _OUTLIER * _small_size(size))
+        atol: Array | float
+        if tolerance.atol is None:
+            atol = tolerance.rtol * _typical(np.where(ordinary, size, 0)) + tolerance.storage[1]
+        else:
+            atol = tolerance.atol
+        rtol = tolerance.rtol + tolerance.storage[0]
+        excess = np.where(unlike, np.inf, error - (atol + rtol * size))
+        wrong = excess > 0
+        factor = _common_factor(got[ordinary], wanted[ordinary], tolerance)
+        if factor is not None and not wrong.any():
+            wrong, excess = error > abs(factor - 1) * size / 2, error
+    worst = tuple(map(int, np.unravel_index(np.argmax(excess), excess.shape)))
+    largest = None if unlike.any() else float(error.max())
+    return Difference(got, wanted, wrong, largest, worst, rtol, float(np.max(atol)), factor)
+
+
+def _small_size(size: Array) -> float:
+    nonzero = size[size > 0]
+    return float(np.quantile(nonzero, 0.1)) if nonzero.size else 0.0
+
+
+def _typical(size: Array) -> Array:
+    """A sum that cancels keeps the error of its terms, whose size its neighbours show."""
+    typical: Array = np.asarray(size.mean(dtype=np.float64), size.dtype)
+    for axis, length in enumerate(size.shape):
+        if length >= _FEWEST_FOR_SCALE:
+            typical = np.maximum(typical, size.mean(axis, keepdims=True))
+    return typical
+
+
+def _common_factor(got: Array, wanted: Array, tolerance: Tolerance) -> float | None:
+    """Rounding averages out over many elements and a wrong scale does not, however small."""
+    if tolerance.scale is None or wanted.size < _FEWEST_FOR_SCALE or not wanted.any():
+        return None
+    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+    factor = float(got @ wanted / (wanted @ wanted))
+    rest = got - factor * wanted
+    scatter = math.sqrt(rest @ rest / (wanted @ wanted))
+    explains = scatter <= (tolerance.rtol + tolerance.storage[0]) * abs(factor)
+    noise = 4 * scatter / math.sqrt(wanted.size)
+    return factor if explains and abs(factor - 1) > tolerance.scale + noise else None

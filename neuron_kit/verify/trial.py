@@ -1,0 +1,240 @@
+"""One case: check it, make its inputs, run the kernel and the reference, and compare."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from neuron_kit import codes
+from neuron_kit.arguments import TensorSpec
+from neuron_kit.check.calls import check_call
+from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.load.inputs import format_inputs
+from neuron_kit.nki.dtypes import FLOATS
+from neuron_kit.nki.trace import Trace
+from neuron_kit.report import Status
+from neuron_kit.simulate import Options
+from neuron_kit.target import Target
+from neuron_kit.verify.arrays import Array, is_float
+from neuron_kit.verify.explain import explain_difference
+from neuron_kit.verify.flow import Flow, read_flow
+from neuron_kit.verify.outcome import BadReference, Rejected
+from neuron_kit.verify.reference import call_reference
+from neuron_kit.verify.request import Comparison
+from neuron_kit.verify.samples import fill, leaves, map_leaves
+from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
+from neuron_kit.verify.tolerance import Difference, Tolerance, compare, default_tolerance
+
+Arguments = Mapping[str, Any]
+#: Halvings of an index's range. The last leaves only 0.
+_SHRINKS = (0, 1, 2, 3, 5, 7, 10, 32)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    diagnostics: list[Diagnostic]
+    comparisons: list[Comparison] = field(default_factory=list)
+
+    @property
+    def status(self) -> Status:
+        if any(found.severity == "error" for found in self.diagnostics):
+            return "failed"
+        return "passed" if self.comparisons else "unchecked"
+
+
+def describe(example: Arguments) -> str:
+    def spec(value: Any) -> Any:
+        return TensorSpec(value.dtype.name, value.shape) if isinstance(value, np.ndarray) else value
+
+    return format_inputs(map_leaves(dict(example), spec))
+
+
+@dataclass(frozen=True)
+class Trial:
+    kernel: Callable[..., Any]
+    reference: Callable[..., Any]
+    target: Target
+    seed: int = 0
+    rtol: float | None = None
+    atol: float | None = None
+    #: Runs the kernel in the simulator's place.
+    runner: Callable[[Arguments], Any] | None = None
+
+    def run(self, example: Arguments, sweeping: bool = False) -> Outcome:
+        """`sweeping`: the sizes are not the user's, so the kernel or the reference may refuse."""
+        try:
+            outcome = self._run(example, sweeping)
+        except Rejected as rejection:
+            outcome = Outcome(rejection.diagnostics)
+        inputs = Note(f"with the inputs {describe(example)} and seed {self.seed}")
+        noted = [replace(found, notes=(*found.notes, inputs)) for found in outcome.diagnostics]
+        return replace(outcome, diagnostics=noted)
+
+    def _run(self, example: Arguments, sweeping: bool) -> Outcome:
+        checked = check_call(self.kernel, dict(example), self.target)
+        errors = [found for found in checked.diagnostics if found.severity == "error"]
+        flow = read_flow(checked.traces)
+        if errors and sweeping:
+            if any((found.source_line or "").lstrip().startswith(_REFUSALS) for found in errors):
+                raise _not_verified("the kernel refuses these sizes")
+            # It raises if these sizes make no sense together.
+            self._expect(fill(example, flow, self.seed, ()), list(flow.written))
+        if errors:
+            raise Rejected(errors)
+        trace = checked.traces[0]
+        in_place = [name for name in example if name in flow.written]
+        if trace.outputs or not trace.complete:
+            return self._compare(example, flow, trace, in_place, [])
+        if not in_place or self.runner:
+            raise _not_verified("the kernel returns no output to compare")
+        trial = replace(self, kernel=returning(self.kernel, in_place))
+        return trial._compare(example, flow, trace, in_place, [f"`{name}`" for name in in_place])
+
+    def _compare(
+        self, example: Arguments, flow: Flow, trace: Trace, in_place: list[str], names: list[str]
+    ) -> Outcome:
+        arguments, expected, outputs = self._execute(example, flow, in_place)
+        if len(names) != len(outputs):
+            numbered = [f"output {at}" for at in range(len(outputs))]
+            names = ["the output"] if len(outputs) == 1 else numbered
+        if len(outputs) != len(expected):
+            message = f"the kernel has {len(outputs)} outputs, and its reference {len(expected)}"
+            advice = "return one value for each output, and None for one that is not to be compared"
+            raise Rejected([Diagnostic(codes.WRONG_RESULT, "error", message, help=advice)])
+        dtypes = [tensor.dtype for tensor in (*trace.inputs, *trace.outputs)]
+        outcome = Outcome([])
+        for at, (name, output, wanted) in enumerate(zip(names, outputs, expected, strict=True)):
+            if wanted is None:
+                continue
+            tolerance = self._tolerance(output, dtypes, flow)
+            difference = compare(output, _aligned(wanted, output, name), tolerance)
+            outcome.comparisons.append(_summary(describe(example), name, difference))
+            if difference.count:
+                found = self._explain(arguments, at, name, difference, tolerance)
+                outcome.diagnostics.append(found)
+        return outcome
+
+    def _execute(
+        self, example: Arguments, flow: Flow, in_place: list[str]
+    ) -> tuple[Arguments, list[Array | None], list[Array]]:
+        """Indices that the kernel computes with are made smaller until they are valid."""
+        guessed = any(not use.exact or use.counts for use in flow.uses.values())
+        for shrink in _SHRINKS if guessed else _SHRINKS[:1]:
+            try:
+                arguments, expected = self._inputs(example, flow, in_place, shrink)
+                if self.runner and not guessed:
+                    break
+                returned = run_simulated(self.kernel, arguments, self.target).outputs
+                break
+            except (Rejected, BadReference) as fault:
+                if not guessed or shrink == _SHRINKS[-1] or not _is_out_of_bounds(fault):
+                    raise
+        return arguments, expected, arrays_in(self.runner(arguments) if self.runner else returned)
+
+    def _inputs(
+        self, example: Arguments, flow: Flow, in_place: list[str], shrink: int
+    ) -> tuple[Arguments, list[Array | None]]:
+        """Values on which the reference is defined: a root or a logarithm needs positive ones."""
+        floats = [
+            name
+            for name, value in example.items()
+            if any(isinstance(leaf, TensorSpec) and leaf.dtype in FLOATS for leaf in leaves(value))
+        ]
+        choices: list[Collection[str]] = [(), *itertools.combinations(floats, 1)]
+        fallback = None
+        for positive in [*choices, floats] if len(floats) > 1 else choices:
+            arguments = fill(example, flow, self.seed, positive, shrink)
+            expected = self._expect(arguments, in_place)
+            results = [each for each in expected if each is not None and each.size]
+            if any(np.isfinite(each).any() if is_float(each) else True for each in results):
+                if not any(is_float(each) and np.isnan(each).any() for each in results):
+                    return arguments, expected
+                fallback = fallback or (arguments, expected)
+        if fallback is None:
+            raise _not_verified("the reference gives no finite value to compare with")
+        return fallback
+
+    def _expect(self, arguments: Arguments, in_place: list[str]) -> list[Array | None]:
+        expected = call_reference(self.reference, inspect.unwrap(self.kernel), arguments, in_place)
+        if all(wanted is None for wanted in expected):
+            raise BadReference("the reference returns nothing")
+        return expected
+
+    def _tolerance(self, output: Array, dtypes: list[str], flow: Flow) -> Tolerance:
+        if self.rtol is None and self.atol is None:
+            return default_tolerance(output, dtypes, flow)
+        if self.rtol is None:
+            return Tolerance(default_tolerance(output, dtypes, flow).rtol, self.atol)
+        return Tolerance(self.rtol, self.atol)
+
+    def _explain(
+        self,
+        arguments: Arguments,
+        at: int,
+        name: str,
+        difference: Difference,
+        tolerance: Tolerance,
+    ) -> Diagnostic:
+        def matches(returned: Any) -> bool:
+            return not compare(arrays_in(returned)[at], difference.expected, tolerance).count
+
+        run = partial(run_simulated, self.kernel, arguments, self.target)
+        try:
+            traced = run(Options(provenance=True))
+            if self.runner and matches(traced.outputs):
+                cause = "device"
+            else:
+                cause = (
+                    "rounding" if matches(run(Options(full_precision=True)).outputs) else "logic"
+                )
+        except Rejected:
+            return explain_difference(name, difference, "unknown")
+        origins = traced.provenance
+        assert origins
+        writer = origins.writer(at, difference.worst)
+        return explain_difference(
+            name, difference, cause, writer, origins.first_nan, origins.first_inf
+        )
+
+
+_REFUSALS = ("assert", "raise", "kernel_assert")
+
+
+def _is_out_of_bounds(fault: Rejected | BadReference) -> bool:
+    if isinstance(fault, BadReference):
+        return isinstance(fault.__cause__, IndexError)
+    return any(found.code == codes.OUT_OF_BOUNDS for found in fault.diagnostics)
+
+
+def _not_verified(reason: str) -> Rejected:
+    return Rejected([Diagnostic(codes.NOT_ANALYSED, "note", reason)])
+
+
+def _aligned(expected: Array, output: Array, name: str) -> Array:
+    """A tile has two dimensions at least, so those of size 1 do not count."""
+    if expected.squeeze().shape != output.squeeze().shape:
+        message = f"{name} has the shape {output.shape}, but the reference's is {expected.shape}"
+        raise Rejected([Diagnostic(codes.WRONG_RESULT, "error", message)])
+    return expected.reshape(output.shape)
+
+
+def _summary(inputs: str, name: str, difference: Difference) -> Comparison:
+    count = difference.count
+    return Comparison(
+        kernel="",
+        inputs=inputs,
+        output=name,
+        status="failed" if count else "passed",
+        elements=difference.wrong.size,
+        mismatches=count,
+        max_error=difference.max_error,
+        rtol=difference.rtol,
+        atol=difference.atol,
+        region=difference.region if count else None,
+    )

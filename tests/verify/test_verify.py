@@ -1,0 +1,218 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from neuron_kit.testing import KernelError, load_kernel
+
+HEADER = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
+MATMUL = """
+# inputs: a=bfloat16[2048,128], b=bfloat16[2048,256]
+@nki.jit
+def k(a, b, skip=0, scale=1.0):
+    out = nl.ndarray((a.shape[1], b.shape[1]), dtype=a.dtype, buffer=nl.shared_hbm)
+    total = nl.ndarray(out.shape, dtype=nl.float32, buffer=nl.psum)
+    for i in range(a.shape[0] // 128 - skip):
+        rows = slice(i * 128, i * 128 + 128)
+        nisa.nc_matmul(dst=total, stationary=nl.load(a[rows]), moving=nl.load(b[rows]))
+    tile = nl.ndarray(out.shape, dtype=a.dtype, buffer=nl.sbuf)
+    nisa.tensor_scalar(dst=tile, data=total, op0=nl.multiply, operand0=scale)
+    nisa.dma_copy(dst=out, src=tile)
+    return out
+
+def k_reference(a, b):
+    return a.T @ b
+"""
+ROWS = """
+# inputs: x=float32[256,64]
+@nki.jit
+def k(x):
+    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
+    for start in range(0, x.shape[0], 128):
+        rows = slice(start, min(start + 128, x.shape[0]))
+        tile = nl.load(x[rows])
+        BODY
+        nisa.dma_copy(dst=out[rows], src=tile)
+    return out
+
+def k_reference(x):
+    return RESULT
+"""
+GATHER = """
+# inputs: table=float32[40,64], ids=int32[128,1]
+@nki.jit
+def k(table, ids):
+    out = nl.ndarray((128, 64), dtype=table.dtype, buffer=nl.shared_hbm)
+    tile = nl.ndarray((128, 64), dtype=table.dtype, buffer=nl.sbuf)
+    index = nl.load(ids)
+    BODY
+    nisa.dma_copy(dst=tile, src=table.ap([[64, 128], [1, 64]], vector_offset=index, indirect_dim=0))
+    nisa.dma_copy(dst=out, src=tile)
+    return out
+
+def k_reference(table, ids):
+    return RESULT
+"""
+DOUBLE = "nisa.tensor_tensor(dst=tile, data1=tile, data2=tile, op=nl.add)"
+
+
+def kernel(body=DOUBLE, result="2 * x", template=ROWS):
+    return template.replace("BODY", body).replace("RESULT", result)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def save(text):
+        (tmp_path / "k.py").write_text(HEADER + text)
+        return tmp_path / "k.py"
+
+    return save
+
+
+@pytest.fixture
+def verify(kit, write):
+    def run(text, *options):
+        result = kit("verify", write(text), "--format", "json", *options)
+        document = json.loads(result.stdout)
+        status = document["kernels"][0]["status"]
+        assert result.returncode == (status == "failed")
+        return status, document
+
+    return run
+
+
+def failure(path, reference, inputs):
+    with pytest.raises(KernelError) as caught:
+        load_kernel(path, "k").verify(reference, inputs)
+    return caught.value
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_a_correct_matmul_passes_and_a_dropped_tile_or_a_scale_off_by_2_percent_fails(write, dtype):
+    path, inputs = write(MATMUL), f"a={dtype}[2048,128], b={dtype}[2048,256]"
+
+    def product(a, b):
+        return a.T @ b
+
+    for seed in range(3):
+        assert load_kernel(path, "k").verify(product, inputs, seed=seed)[0].mismatches == 0
+    assert failure(path, product, f"{inputs}, skip=1").diagnostics[0].code == "NKI701"
+    assert "1.02 times the reference" in str(failure(path, product, f"{inputs}, scale=1.02"))
+
+
+def test_a_pass_says_that_it_was_simulated(kit, write):
+    result = kit("verify", write(MATMUL))
+    assert result.returncode == 0
+    assert "passed: k.py:k (compared with its reference in simulation" in result.stdout
+
+
+def test_a_failure_names_the_region_and_the_line_that_wrote_it(verify):
+    status, document = verify(kernel(f"if start == 0: {DOUBLE}"))
+    (found,) = document["diagnostics"]
+    assert (status, found["code"]) == ("failed", "NKI701")
+    assert "within [128:256, 0:64]" in found["message"]
+    assert "dst=out[rows]" in found["source_line"]
+    assert document["comparisons"][0]["region"] == [[128, 256], [0, 64]]
+
+
+def test_the_line_that_first_made_a_nan_is_named(write):
+    path = write(kernel("nisa.activation(dst=tile, op=nl.sqrt, data=tile)"))
+    notes = failure(path, lambda x: np.sqrt(abs(x)), "x=float32[256,64]").diagnostics[0].notes
+    (line,) = [note.line for note in notes if "first NaN" in note.message]
+    assert "nl.sqrt" in path.read_text().splitlines()[line - 1]
+
+
+def test_inputs_stay_where_the_reference_is_defined(write):
+    path = write(kernel("nisa.activation(dst=tile, op=nl.log, data=tile)"))
+    assert load_kernel(path, "k").verify(lambda x: np.log(x), "x=float32[256,64]")
+
+
+def test_a_reference_that_is_never_finite_proves_nothing(verify):
+    assert verify(kernel(result="x * np.nan"))[0] == "unchecked"
+
+
+def test_a_mask_of_huge_values_hides_no_error_elsewhere():
+    from neuron_kit.verify.flow import Flow
+    from neuron_kit.verify.tolerance import compare, default_tolerance
+
+    scores = np.random.default_rng(0).standard_normal((64, 64), np.float32)
+    expected = np.where(np.tri(64), scores, np.float32(-1e30))
+    actual = expected.copy()
+    actual[40, 3] += 0.01
+    assert compare(actual, expected, default_tolerance(actual, [], Flow())).count == 1
+
+
+def test_rounding_is_told_from_logic_and_the_configuration_can_accept_it(verify, tmp_path):
+    text = kernel("tile = nl.copy(nl.copy(tile, dtype=nl.bfloat16), dtype=nl.float32)", "x")
+    assert verify(text)[1]["diagnostics"][0]["code"] == "NKI702"
+    (tmp_path / "neuron-kit.yaml").write_text("kernels:\n  k.py:\n    rtol: 1e-2\n")
+    assert verify(text)[0] == "passed"
+
+
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [
+        ("pass", "table[ids[:, 0]]"),
+        (
+            "nisa.tensor_tensor(dst=index, data1=index, data2=index, op=nl.add)",
+            "table[2 * ids[:, 0]]",
+        ),
+    ],
+)
+def test_indices_are_valid_and_varied(verify, body, result):
+    assert verify(kernel(body, result, GATHER))[0] == "passed"
+    assert verify(kernel(body, "table[0 * ids[:, 0]]", GATHER))[0] == "failed"
+
+
+def test_a_sweep_finds_the_smallest_ragged_shape_that_fails(verify):
+    text = kernel(f"if start == 0 or tile.shape[0] == 128: {DOUBLE}")
+    assert verify(text)[0] == "passed"
+    status, document = verify(text, "--shapes")
+    notes = [note["message"] for note in document["diagnostics"][0]["notes"]]
+    assert status == "failed"
+    assert "with the inputs x=float32[129,1] and seed 0" in notes
+
+
+def test_a_sweep_leaves_out_sizes_that_the_kernel_refuses(verify):
+    status, document = verify(kernel(f"assert x.shape[0] % 128 == 0; {DOUBLE}"), "--shapes")
+    assert status == "passed"
+    assert "refused 0" not in document["diagnostics"][0]["message"]
+
+
+def test_a_pytorch_reference_in_another_file_is_loaded_without_its_top_level(verify, tmp_path):
+    pytest.importorskip("torch")
+    text = "import torch\ndef twice(t):\n    return torch.add(t, t)\nopen('ran', 'w')\n"
+    (tmp_path / "refs.py").write_text(text)
+    assert verify(kernel(result="x"), "--reference", "refs:twice")[0] == "passed"
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_kernel_that_writes_to_its_argument_is_compared_there(verify):
+    text = kernel().replace("dst=out[rows]", "dst=x[rows]").replace("    return out\n", "")
+    assert verify(text)[0] == "passed"
+    assert verify(text.replace("2 * x", "x"))[0] == "failed"
+
+
+def test_a_missing_reference_or_a_crash_is_named(verify):
+    assert verify(kernel(), "--reference", "absent:f")[1]["diagnostics"][0]["code"] == "NKI704"
+    crash = kernel(result="__import__('os')._exit(3)")
+    assert "exit status 3" in verify(crash)[1]["diagnostics"][0]["message"]
+
+
+def test_a_run_past_its_time_limit_is_unchecked(verify):
+    assert verify(kernel("while True: pass"), "--time-limit", "1")[0] == "unchecked"
+
+
+@pytest.mark.parametrize("option", [("--rtol", "nan"), ("--atol", "-1"), ("--reference", "a b")])
+def test_a_bad_option_is_wrong_usage(kit, write, option):
+    result = kit("verify", write(kernel()), *option)
+    assert result.returncode == 2
+    assert option[0] in result.stderr
+
+
+def test_a_loaded_kernel_can_be_called_and_leaves_no_nki_behind(write):
+    before = sys.modules.get("nki")
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    np.testing.assert_array_equal(load_kernel(write(kernel()), "k")(x), 2 * x)
+    assert sys.modules.get("nki") is before
