@@ -18,8 +18,6 @@ from neuron_kit.config import Config, retarget
 from neuron_kit.run.inside import variables
 from neuron_kit.run.inside.journal import read_events
 
-BOOT_FOLDER = Path(__file__).with_name("boot")
-
 
 def launch_settings(
     config: Config, target: str | None, lnc: int | None, nki: str | None
@@ -46,9 +44,11 @@ def run_program(
     """The exit status as a shell gives it, and the events of all processes."""
     with tempfile.TemporaryDirectory(prefix="neuron-kit-run-", ignore_cleanup_errors=True) as name:
         Path(name, variables.SETTINGS_FILE).write_text(json.dumps(settings))
-        paths = (str(BOOT_FOLDER), os.environ.get("PYTHONPATH"), *python_path)
+        paths = (variables.BOOT_FOLDER, os.environ.get("PYTHONPATH"), *python_path)
         # As if the environment were active, so that a child called `python` is the project's.
-        programs = (os.path.dirname(command[0]), os.environ.get("PATH", os.defpath))
+        programs, folder = os.get_exec_path(), Path(command[0]).parent
+        if str(folder) not in programs or (folder.parent / "pyvenv.cfg").is_file():
+            programs.insert(0, str(folder))
         environment = {
             **os.environ,
             "PATH": os.pathsep.join(programs),

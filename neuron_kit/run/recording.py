@@ -100,7 +100,7 @@ def _account(key: Key, events: Sequence[Event]) -> tuple[KernelRun, set[Recorded
     if launches:
         statuses = {event["status"] for event in launches}
         run.reached = "launched"
-        run.status = next(s for s in ("failed", "unchecked", "passed") if s in statuses)  # type: ignore[assignment]
+        run.status = next(s for s in ("failed", "unchecked", "passed") if s in statuses)
         run.assumed = sorted({str(Target(**event["target"])) for event in launches})
         run.reason = next(filter(None, (event["reason"] for event in launches)), None)
     return run, {

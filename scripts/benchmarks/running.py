@@ -14,13 +14,12 @@ print(matmul(left, left)[0, 0])
 CHILDREN = """\
 import os, statistics, subprocess, sys, time
 
-def start(environment):
+def start(*options):
     started = time.perf_counter()
-    subprocess.run([sys.executable, "-c", "pass"], env=environment, check=True)
+    subprocess.run([sys.executable, *options, "-c", "pass"], check=True)
     return time.perf_counter() - started
 
-plain = {**os.environ, "PYTHONPATH": ""}
-print(statistics.median(start(None) / start(plain) for _ in range(int(sys.argv[1]))))
+print(statistics.median(start() / start("-E") for _ in range(int(sys.argv[1]))))
 """
 
 

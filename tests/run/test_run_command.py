@@ -130,6 +130,12 @@ assert [result[0, 0] for result in results] == list(range(0, 80, 2))
     run(code)
 
 
+def test_a_child_with_its_own_environment_stays_in_the_run(run):
+    child = START + "twice(a)"
+    code = f"subprocess.check_call([sys.executable, '-c', {child!r}], env={{'PYTHONPATH': '.'}})"
+    assert "recorded a=float32[8,4]" in run(f"import subprocess, sys\n{code}").stderr
+
+
 def test_a_damaged_file_is_named_and_left_alone(run, kit, project):
     (project / RECORDED).parent.mkdir(parents=True)
     (project / RECORDED).write_text("<<<<<<< HEAD\n")

@@ -56,7 +56,9 @@ def _example(value: Any, name: str, depth: int) -> object:
         items = [_example(item, name, depth + 1) for item in value]
         return items if kind is list else tuple(items)
     if kind is dict:
-        return dict(_example(pair, name, depth) for pair in value.items())  # type: ignore[misc]
+        return {
+            _example(k, name, depth + 1): _example(v, name, depth + 1) for k, v in value.items()
+        }
     if kind in _ENUMS:
         return NkiName(f"{_ENUMS[kind]}.{value.name}")
     if kind is Operator:

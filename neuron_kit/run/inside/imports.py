@@ -11,6 +11,7 @@ from neuron_kit.run.inside import variables
 
 TYPE_CHECKING = False  # Importing `typing` would slow every process of the run.
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _DEVICE_PACKAGES = ("torch_xla", "torch_neuronx")
@@ -18,22 +19,34 @@ _DEVICE_PACKAGES = ("torch_xla", "torch_neuronx")
 
 def install() -> None:
     # A process may outlive its run, or inherit only part of its environment.
-    if not os.path.isdir(os.environ.get(variables.FOLDER, "")):
+    if not os.path.isdir(variables.FOLDER_PATH):
         return
     if libraries := os.environ.get(variables.LIBRARIES):
         sys.path.append(libraries)
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, finder := _Finder())
+    if "subprocess" in sys.modules:  # by a `.pth` file
+        finder.follow_children()
 
 
 class _Finder:
+    def __init__(self) -> None:
+        names = (variables.FOLDER, variables.LIBRARIES, variables.TARGET, variables.LNC)
+        self._inherited = {name: os.environ.get(name, "") for name in names}
+        self._amendments = {"torch": _keep_on_cpu, "subprocess": self.follow_children}
+
+    def follow_children(self) -> None:
+        from neuron_kit.run.inside.children import follow_children
+
+        follow_children(self._inherited)
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name == "nki" or name.partition(".")[0] in _DEVICE_PACKAGES:
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
-        if name == "torch":
+        if name in self._amendments:
             specs = (each.find_spec(name, path) for each in sys.meta_path if each is not self)
             spec = next(filter(None, specs), None)
             if spec and spec.loader:
-                spec.loader = _TorchLoader(spec.loader)  # type: ignore[assignment]
+                spec.loader = _AmendingLoader(spec.loader, self._amendments[name])  # type: ignore[assignment]
             return spec
         return None
 
@@ -50,11 +63,12 @@ class _Finder:
         """These modules are complete when they are created."""
 
 
-class _TorchLoader:
-    """The real loader, and then the redirection of device moves."""
+class _AmendingLoader:
+    """The real loader, and then a change to what it loaded."""
 
-    def __init__(self, loader: Any) -> None:
+    def __init__(self, loader: Any, amend: Callable[[], None]) -> None:
         self._loader = loader
+        self._amend = amend
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -62,6 +76,10 @@ class _TorchLoader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        from neuron_kit.run.inside.moves import keep_on_cpu
+        self._amend()
 
-        keep_on_cpu()
+
+def _keep_on_cpu() -> None:
+    from neuron_kit.run.inside.moves import keep_on_cpu
+
+    keep_on_cpu()

@@ -11,8 +11,7 @@ from typing import Any
 
 from neuron_kit.run.inside import variables
 
-# Read now: tests clear the environment.
-FOLDER = Path(os.environ.get(variables.FOLDER, ""))
+FOLDER = Path(variables.FOLDER_PATH)
 _written: set[str] = set()
 
 

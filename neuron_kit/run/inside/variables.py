@@ -1,7 +1,13 @@
 """The environment variables that carry a run to its processes."""
 
+import os
+
+#: On PYTHONPATH, for its `sitecustomize`.
+BOOT_FOLDER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot")
 #: A folder with `SETTINGS_FILE`, into which each process writes its journal.
 FOLDER = "NEURON_KIT_RUN"
+#: Read at start-up, because tests clear the environment.
+FOLDER_PATH = os.environ.get(FOLDER, "")
 SETTINGS_FILE = "settings.json"
 #: A folder of libraries that the project lacks.
 LIBRARIES = "NEURON_KIT_RUN_LIBRARIES"
