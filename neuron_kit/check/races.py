@@ -82,13 +82,18 @@ def _place(site: Site | None) -> object:
     return site and (site.code, site.instruction, _place(site.caller))
 
 
+def shared_kind(allocation: Allocation) -> object:
+    """The nth shared tensor of a kind on one core is the nth of that kind on the other."""
+    return allocation.name or _place(allocation.site), allocation.layout
+
+
 def _identities(trace: Trace) -> dict[Allocation, object]:
     """Names for shared tensors on which the two traces agree."""
     names: dict[Allocation, object] = {each.allocation: at for at, each in enumerate(trace.inputs)}
     seen: Counter[object] = Counter()
     for each in trace.allocations:
         if each.layout.buffer is SHARED_HBM:
-            key = each.name or _place(each.site), each.layout
+            key = shared_kind(each)
             seen[key] += 1
             names[each] = key, seen[key]
     return names

@@ -41,7 +41,8 @@ def cast(values: Array, dtype: str) -> Array:
         return values.astype(stored)
     # float32 cannot hold the limits of 32-bit integers.
     limits, rounded = np.iinfo(stored), np.rint(values.astype(np.float64))
-    return np.where(np.isnan(rounded), 0, rounded.clip(limits.min, limits.max)).astype(stored)
+    inside = np.where(np.isnan(rounded), 0, rounded.clip(limits.min, limits.max)).astype(stored)
+    return np.where(rounded >= limits.max, stored.type(limits.max), inside)
 
 
 def _to_tfloat32(values: Array) -> Array:

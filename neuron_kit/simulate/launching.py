@@ -12,7 +12,7 @@ from neuron_kit import codes
 from neuron_kit.check.calls import check_call
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.core import Array
-from neuron_kit.nki.faults import Fault, NotCovered
+from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.source import diagnose
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.tracer import active, tensors_in
@@ -81,14 +81,11 @@ class _Launch:
     ) -> Simulation:
         checked = check_call(kernel, kwargs, target, args, self._new_core)
         found = checked.diagnostics
-        if not checked.unchecked and not any(each.severity == "error" for each in found):
-            self._finish()
-            stops = self._faults() or self._deadlocks()
-        else:
-            stops = self._faults()
-        found = [*stops, *found]
-        if stops or checked.unchecked or any(each.severity == "error" for each in found):
-            raise SimulationError(found) from checked.exception
+        if checked.unchecked or any(each.severity == "error" for each in found):
+            raise SimulationError([*found, *self._faults()]) from checked.exception
+        self._finish()
+        if stops := self._faults() or self._deadlocks():
+            raise SimulationError([*stops, *found])
         first = self._cores[0]
         datapath = first.sequencer.datapath
         if self._provenance and isinstance(datapath, ObservedDatapath):
@@ -133,12 +130,7 @@ class _Launch:
         while traffic != self._board.traffic:
             traffic = self._board.traffic
             for core in self._cores:
-                try:
-                    core.sequencer.advance()
-                except NotCovered as gap:
-                    message = f"the kit cannot simulate {gap}"
-                    core.sequencer.fault = Fault(codes.NOT_ANALYSED, message, severity="note")
-                    return
+                core.sequencer.advance()
 
     def _faults(self) -> list[Diagnostic]:
         stopped = [(core, core.sequencer.fault) for core in self._cores]

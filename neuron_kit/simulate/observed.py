@@ -92,7 +92,7 @@ class ObservedDatapath(Datapath):
             self._numbers[self.site] = len(self._provenance.sites)
             self._provenance.sites.append(self.site)
         number = np.full(layout.itemsize, self._numbers[self.site], BITS[_WRITER_BYTES])
-        marks = fitted(number.view(BITS[number.nbytes]), layout)
+        marks = fitted(number.view(BITS.get(number.nbytes, f"V{number.nbytes}")), layout)
         mask = None if where is None else fitted(where, layout)
         self.place(tensor).put(_writers(tensor), marks, _WRITER_BYTES, mask)
 

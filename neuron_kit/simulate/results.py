@@ -21,7 +21,7 @@ class Options:
     #: Called now and then with the number of instructions that have run.
     progress: Callable[[int], None] | None = None
     #: A `while` loop on the device that turns more often than this is taken to be endless.
-    most_turns: int = 1_000_000
+    most_turns: int = 100_000
 
 
 @dataclass

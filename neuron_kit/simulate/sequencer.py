@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeAlias
 
+from neuron_kit import codes
 from neuron_kit.nki.faults import Fault, NotCovered
 from neuron_kit.nki.instruction import Instruction
 from neuron_kit.nki.trace import Site, Step
@@ -70,6 +71,10 @@ class Sequencer:
         except Fault as fault:
             self.fault = fault
             self.halt()
+        except NotCovered as gap:
+            message = f"the kit cannot simulate {gap}"
+            self.fault = Fault(codes.NOT_ANALYSED, message, severity="note")
+            self.halt()
 
     def halt(self) -> None:
         self.halted, self.waiting = True, None
@@ -95,5 +100,9 @@ class Sequencer:
             self._progress()
         self.datapath.begin(form, site)
         arguments = [default if at is None else values[at] for at, default in binding]
-        waits: Iterator[None] | None = form.run(self.datapath, *arguments)  # type: ignore[attr-defined]
+        try:
+            waits: Iterator[None] | None = form.run(self.datapath, *arguments)  # type: ignore[attr-defined]
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # The call passed its checks, so the kernel must not take the blame.
+            raise NotCovered(f"this `{form.mnemonic}` ({error!r})") from error
         return waits

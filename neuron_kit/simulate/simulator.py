@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from neuron_kit import codes
+from neuron_kit.check.races import shared_kind
 from neuron_kit.nki.core import Array
 from neuron_kit.nki.enums import PSUM, SHARED_HBM
 from neuron_kit.nki.faults import Fault, NotCovered
@@ -91,8 +92,9 @@ class Simulator(Tracer):
             if self.sequencer.bodies:
                 self.sequencer.submit((store.renew, allocation.site, ()))
         elif layout.buffer is SHARED_HBM:
-            self._alike[layout] += 1
-            store = self._shared.setdefault((layout, self._alike[layout]), Store(layout))
+            kind = shared_kind(allocation)
+            self._alike[kind] += 1
+            store = self._shared.setdefault((kind, self._alike[kind]), Store(layout))
         else:
             store = Store(layout)
         allocation.data = store
