@@ -51,7 +51,7 @@ def compile_file(
         opinion = cache.recall(key) if use_cache else None
         if opinion is None:
             attempt = Attempt(bundle, kernel, machine, cache.new_folder(key), time_limit)
-            opinion = run_attempt(attempt, cancelled)
+            opinion = _run(attempt, cancelled)
         opinions[kernel] = bundle, opinion
     return _combine(report, opinions, machine)
 
@@ -101,7 +101,7 @@ def _key(bundle: Bundle, kernel: KernelVerdict, machine: Machine) -> str:
     )
 
 
-def run_attempt(attempt: Attempt, cancelled: Callable[[], bool] | None) -> Opinion:
+def _run(attempt: Attempt, cancelled: Callable[[], bool] | None) -> Opinion:
     try:
         opinion = attempt.run(cancelled)
         if cancelled and cancelled():

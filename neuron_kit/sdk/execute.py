@@ -8,16 +8,17 @@ from functools import cache as remembered
 from pathlib import Path
 from typing import Any
 
+from neuron_kit import codes
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.sandbox import Cancelled, check_in_child
-from neuron_kit.diagnostic import Note
+from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.errors import KitError
 from neuron_kit.paths import find_workspace
 from neuron_kit.report import FileReport, KernelVerdict
 from neuron_kit.sdk import cache
 from neuron_kit.sdk.attempt import Attempt
 from neuron_kit.sdk.bundle import Bundle
-from neuron_kit.sdk.compile import TIME_LIMIT, run_attempt
+from neuron_kit.sdk.compile import TIME_LIMIT
 from neuron_kit.sdk.driver.exchange import read_outputs
 from neuron_kit.sdk.driver.protocol import OUTPUT_FILES
 from neuron_kit.sdk.machine import Machine, require_matching_device
@@ -77,7 +78,17 @@ def run(
         write_arguments(arguments, Path(outgoing))
         files = tuple(Path(outgoing).iterdir())
         attempt = Attempt(bundle, kernel, _machine(python, remote), folder, TIME_LIMIT, files)
-        opinion = run_attempt(attempt, None)
+        opinion = attempt.run(None)
+    try:
+        return _outputs(attempt, opinion)
+    finally:
+        for file in folder.glob(OUTPUT_FILES):
+            file.unlink()
+        cache.store(folder, opinion)
+
+
+def _outputs(attempt: Attempt, opinion: cache.Opinion) -> list[Any]:
+    name = attempt.kernel.name
     if opinion.outcome == "unable":
         cause = opinion.diagnostics[0]
         raise KitError(
@@ -88,12 +99,14 @@ def run(
         log = Note(f"the SDK's output is in {opinion.log}")
         raise Rejected(replace(found, notes=(*found.notes, log)) for found in opinion.diagnostics)
     try:
-        return read_outputs(folder)
+        outputs = read_outputs(attempt.folder)
     except (OSError, ValueError) as error:
         raise KitError(f"the outputs of `{name}` did not come back whole: {error}") from None
-    finally:
-        for file in folder.glob(OUTPUT_FILES):
-            file.unlink()
+    if not outputs:
+        message = f"`{name}` returns nothing, and only what is returned comes back from the device"
+        advice = "return the arguments that it changes"
+        raise Rejected([Diagnostic(codes.NOT_ANALYSED, "note", message, help=advice)])
+    return outputs
 
 
 @remembered
