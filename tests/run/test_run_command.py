@@ -202,7 +202,7 @@ print(y.cpu().sum())
 torch_neuronx.trace(None, x)
 """
     result = run(code, status=1)
-    assert result.stdout == "tensor(64., dtype=torch.bfloat16)\n"
+    assert result.stdout == "tensor(64., dtype=torch.bfloat16)\n", result.stderr
     assert "needs a Neuron device: torch_neuronx.trace" in result.stderr
 
 

@@ -8,12 +8,14 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.nki.core import Core
 from neuron_kit.nki.cost import Cost, transfer
 from neuron_kit.nki.faults import Fault, describe
 from neuron_kit.nki.instruction import In
 from neuron_kit.nki.isa.dma import Transfer
 from neuron_kit.nki.language.function import language_function
 from neuron_kit.nki.source import diagnose
+from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.tracer import Tracer, active
 
 
@@ -31,6 +33,9 @@ class device_print(Transfer):
             message = f"`print_prefix` must be a string, not {describe(self.print_prefix)}"
             raise Fault(codes.WRONG_ARGUMENTS, message, operand="print_prefix")
         self.check_transfer()
+
+    def run(self, core: Core, tensor: Tensor) -> None:
+        print(self.print_prefix, core.read_raw(tensor).reshape(tensor.shape), sep="\n")
 
     def cost(self) -> Cost:
         return transfer(self.tensor, self.tensor)
