@@ -17,8 +17,10 @@ from neuron_kit.nki.layout import Layout
 from neuron_kit.nki.objects import NKIObject
 from neuron_kit.nki.operators import OPERATORS, Operator
 from neuron_kit.nki.register import VirtualRegister
+from neuron_kit.nki.tracer import active
 
 MOST_CHANNELS = 4
+_ONE_RANK = "only one rank runs, so collectives are checked but not simulated"
 
 
 class ReplicaGroup(NKIObject):
@@ -35,9 +37,18 @@ class ReplicaGroup(NKIObject):
         return f"ReplicaGroup({self.value})"
 
 
+def _unknown_rank() -> VirtualRegister:
+    def value() -> int:
+        raise NotCovered(f"the number of a rank: {_ONE_RANK}")
+
+    register = VirtualRegister()
+    active.tracer.compute(register, value)
+    return register
+
+
 def rank_id(name: str | None = None) -> VirtualRegister:
     """A register with the number of this rank."""
-    return VirtualRegister()
+    return _unknown_rank()
 
 
 def collective_permute_implicit_current_processing_rank_id(
@@ -45,7 +56,7 @@ def collective_permute_implicit_current_processing_rank_id(
 ) -> VirtualRegister:
     """A register with the rank whose data this one holds after `iteration_id` steps of a ring."""
     _group_size(replica_group)
-    return VirtualRegister()
+    return _unknown_rank()
 
 
 def _is_list_of(value: Any, kind: Any) -> bool:
@@ -78,11 +89,7 @@ class Collective(Transfer, abstract=True):
     coalesces: ClassVar[bool] = False
 
     def run(self, core: Core) -> None:
-        raise Fault(
-            codes.NOT_ANALYSED,
-            f"`{self.mnemonic}` needs the other ranks: collectives are checked, but not simulated",
-            "simulate the work on each side of it as a kernel of its own",
-        )
+        raise NotCovered(f"`{self.mnemonic}`: {_ONE_RANK}")
 
     def cost(self) -> Cost:
         """The local DMA alone: the time on the network depends on the other ranks."""

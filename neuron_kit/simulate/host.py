@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
@@ -11,6 +12,7 @@ from neuron_kit import codes
 from neuron_kit.nki.core import Array
 from neuron_kit.nki.dtypes import as_dtype
 from neuron_kit.nki.faults import Fault
+from neuron_kit.nki.language.constants import IDENTITY, Constant
 from neuron_kit.simulate.formats import STORAGE
 
 
@@ -31,6 +33,15 @@ def to_numpy(value: Any, name: str) -> Array:
         message = f"`{name}` has a shape and a dtype, but no values"
         raise Fault(codes.BAD_EXAMPLE_INPUTS, message, "pass a NumPy array or a PyTorch tensor")
     return array
+
+
+def constant_values(constant: Constant) -> Array:
+    source, layout = constant.source, constant.layout
+    if source is IDENTITY:
+        return np.eye(layout.partitions, dtype=STORAGE[layout.dtype])
+    if isinstance(source, str | os.PathLike):
+        source = np.load(source)
+    return to_numpy(source, "constant").copy()
 
 
 def to_torch(array: Array) -> Any:

@@ -12,10 +12,12 @@ from neuron_kit.nki.core import Array
 from neuron_kit.nki.enums import PSUM, SHARED_HBM
 from neuron_kit.nki.faults import Fault, NotCovered
 from neuron_kit.nki.hardware import CORES, PARTITIONS, PSUM_BYTES
+from neuron_kit.nki.language.constants import Constant
 from neuron_kit.nki.register import VirtualRegister, value_of
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Allocation, Site, Step
 from neuron_kit.nki.tracer import Tracer, tensors_in
+from neuron_kit.simulate.host import constant_values
 from neuron_kit.simulate.memory import Store, poisoned
 from neuron_kit.simulate.sequencer import Sequencer
 from neuron_kit.target import Target
@@ -91,6 +93,9 @@ class Simulator(Tracer):
                 self._place(store, *allocation.address)
             if self.sequencer.bodies:
                 self.sequencer.submit((store.renew, allocation.site, ()))
+        elif isinstance(allocation, Constant):
+            store = Store(layout)
+            store.adopt(constant_values(allocation), shared=False)
         elif layout.buffer is SHARED_HBM:
             kind = shared_kind(allocation)
             self._alike[kind] += 1

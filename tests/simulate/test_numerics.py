@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from formulas import close, computed, integers, normal, same, simulate_text
 
-from neuron_kit.nki.instruction import INSTRUCTIONS, Instruction
+from neuron_kit.nki.instruction import INSTRUCTIONS
+from neuron_kit.simulate import SimulationError
 
 X, W, COLUMN = normal(32, 24), normal(32, 24, seed=1), normal(32, 1, seed=2)
 LOWEST = np.finfo("float32").min
@@ -20,8 +21,7 @@ def into(call, shape="32, 24", results="y", **arrays):
 
 
 def test_every_instruction_has_numerics():
-    inherited = getattr(Instruction, "run", None)
-    assert [n for n, kind in INSTRUCTIONS.items() if getattr(kind, "run", None) is inherited] == []
+    assert [name for name, kind in INSTRUCTIONS.items() if not hasattr(kind, "run")] == []
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_gathers_follow_their_indices():
 
 
 def test_a_gather_past_the_end_is_reported():
-    with pytest.raises(Exception, match="index 24"):
+    with pytest.raises(SimulationError, match="index 24"):
         computed("y = nl.gather_flattened(x, at)", x=X, at=np.full((32, 1), 24, "uint32"))
 
 
@@ -306,5 +306,50 @@ def test_a_collective_says_that_it_is_not_simulated():
         ncc.all_reduce([x], [y], ncc.ReplicaGroup([[0, 1]]), nl.add)
         return y
     """
-    with pytest.raises(Exception, match="not simulated"):
+    with pytest.raises(SimulationError, match="not simulated"):
         simulate_text(source, X)
+
+
+def test_the_number_of_a_rank_is_not_made_up():
+    with pytest.raises(SimulationError, match="not simulated"):
+        computed("import nki.collectives as ncc; ncc.rank_id(); y = x", x=X)
+
+
+def test_constants_hold_their_array_or_file(tmp_path):
+    np.save(tmp_path / "x.npy", narrow := X.astype("bfloat16"))
+    body = f"""
+    import numpy as np
+    y = nl.load(nl.shared_constant({str(tmp_path / "x.npy")!r}))
+    z = nl.load(nl.shared_constant(np.arange(6, dtype="int32").reshape(2, 3).T))
+    """
+    y, z = computed(body, "y z")
+    same(y, narrow)
+    same(z, [[0, 3], [1, 4], [2, 5]])
+
+
+def test_device_print_shows_the_values(capsys):
+    computed("y = x; nl.device_print('tile', x)", x=np.int32([[4, 2]]))
+    assert capsys.readouterr().out.split() == ["tile", "[[4", "2]]"]
+
+
+def test_mxfp4_packs_its_first_value_in_the_lowest_bits():
+    levels = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
+    fields, narrow = integers(0, 16, 32, 6, 4), normal(32, 2, 4, dtype="float8_e5m2")
+    packed = (fields * 16 ** np.arange(4)).sum(2).astype("uint16")
+    scales = integers(125, 130, 4, 6, dtype="uint8")
+    body = """
+    y, one = bank(6, 2), nl.full((4, 2), 127, nl.uint8)
+    nisa.nc_matmul_mx(y, a.view(nl.float4_e2m1fn_x4), b.view(nl.float8_e5m2_x4), s, one)
+    """
+    found = computed(body, a=packed, b=narrow.view("uint32")[..., 0], s=scales)
+    left = levels[fields] * 2.0 ** (scales.astype(int) - 127).repeat(8, 0)[..., None]
+    close(found, np.einsum("kmx,knx->mn", left, narrow.astype(float)), 1e-5)
+
+
+def test_mx_uses_the_ocp_scale_before_nki_0_5():
+    body = """
+    q, y = nl.ndarray((32, 1), nl.float8_e4m3fn_x4), nl.ndarray((4, 1), nl.uint8)
+    nisa.quantize_mx(q, x, y)
+    """
+    for version, scale in (("0.4", 119), ("0.5", 120)):
+        same(computed(body, assumed={"nki": version}, x=np.ones((32, 4), "float16")), scale)

@@ -87,7 +87,8 @@ def write_and_reduce(
     """Write `values`, and reduce them, unrounded, as `reduce_cmd` and `reduce_op` of `call` say."""
     command, op = call.reduce_cmd, getattr(call, "reduce_op", None) or OPERATORS["add"]
     if command is ReduceCmd.idle and result is None:
-        return core.write(dst, values)
+        core.write(dst, values)
+        return
     registers = accumulators(core, call.unit, len(values), command, op, initial)
     if command not in (ReduceCmd.idle, ReduceCmd.reset):
         registers[:] = apply(core, op, registers, fold(core, op, values, 1)[:, None])
