@@ -84,7 +84,7 @@ def test_reading_and_writing_any_view_touches_the_elements_that_arithmetic_names
         source = f"""
         def kernel(x, new):
             t = nl.ndarray(x.shape, x.dtype, {memory})
-            read, after = nl.empty_like(new, buffer=nl.shared_hbm), nl.empty_like(x, buffer=nl.shared_hbm)
+            read, after = [nl.empty_like(each, buffer=nl.shared_hbm) for each in (new, x)]
             nisa.dma_copy(t, x)
             nisa.dma_copy(read, t{view})
             if {distinct}: nisa.dma_copy(t{view}, new)

@@ -312,7 +312,7 @@ def test_a_collective_says_that_it_is_not_simulated():
 
 def test_the_number_of_a_rank_is_not_made_up():
     with pytest.raises(SimulationError, match="not simulated"):
-        computed("import nki.collectives as ncc; ncc.rank_id(); y = x", x=X)
+        simulate_text("import nki.collectives as ncc\ndef kernel(x): ncc.rank_id(); return x", X)
 
 
 def test_constants_hold_their_array_or_file(tmp_path):

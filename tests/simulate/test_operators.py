@@ -129,7 +129,9 @@ def test_address_arithmetic_is_exact_past_the_integers_of_float32():
     x = np.int32([[2**24 + 1, 2**29 + 3]])
     body = "y = nl.empty_like(x); nisa.tensor_scalar(y, x, nl.multiply, 3, op1=nl.add, operand1=1)"
     same(computed(body, x=x), x * 3 + 1)
-    same(computed("y = nl.multiply(x, 0.5)", x=np.int32([[3, 5, 8]])), [[2, 2, 4]])
+    for half in ("0.5", "__import__('numpy').float32(0.5)"):
+        same(computed(f"y = nl.multiply(x, {half})", x=np.int32([[3, 5, 8]])), [[2, 2, 4]])
+    same(computed("y = nl.add(x, x)", x=x), x * 2)
 
 
 def test_only_the_language_sine_reduces_its_argument():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any, ClassVar
 
 from neuron_kit import codes
@@ -40,8 +41,9 @@ class memset(Instruction):
         if self.dst.dtype in PACKED:
             rules.one_of(self, "value", 0)
 
-    def run(self, core: Core, dst: Tensor) -> None:
-        core.write(dst, self.value)
+    def run(self, core: Core, dst: Tensor, value: float) -> None:
+        # Not `self.value`: calls with 0.0 and -0.0 are equal, and share one instance.
+        core.write(dst, value)
 
     def cost(self) -> Cost:
         if self.unit is Engine.vector:
@@ -209,7 +211,7 @@ class tensor_scalar(Instruction):
             read = alu.floats
         values = alu.apply(core, self.op0, read(core, data), read(core, operand0), self.reverse0)
         if read is alu.bits:
-            values = values & (256**self.data.itemsize - 1)
+            values = values & (256 ** max(self.data.itemsize, self.dst.itemsize) - 1)
         values = alu.apply(core, self.op1, values, read(core, operand1), self.reverse1)
         core.write(dst, values)
 
@@ -218,7 +220,7 @@ class tensor_scalar(Instruction):
         return (
             all(op.__name__ in ("add", "subtract", "multiply") for op in (self.op0, self.op1) if op)
             and all(layout.dtype in WIDE_INTEGERS for layout in self.operands.values())
-            and not any(isinstance(each, float) for each in operands)
+            and all(isinstance(each, Tensor | Integral | None) for each in operands)
         )
 
     def cost(self) -> Cost:
