@@ -43,7 +43,8 @@ class _Finder:
         if name == "nki" or name.partition(".")[0] in _DEVICE_PACKAGES:
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if name in self._amendments:
-            specs = (each.find_spec(name, path) for each in sys.meta_path if each is not self)
+            others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+            specs = (finder.find_spec(name, path) for finder in others)
             spec = next(filter(None, specs), None)
             if spec and spec.loader:
                 spec.loader = _AmendingLoader(spec.loader, self._amendments[name])  # type: ignore[assignment]
