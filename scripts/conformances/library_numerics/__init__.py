@@ -9,6 +9,7 @@ import gc
 import importlib
 import os
 import re
+import resource
 from collections import defaultdict
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--resume", action="store_true", help="keep the run's earlier results")
     parser.add_argument("--retry", action="store_true", help="keep only the run's earlier passes")
     parser.add_argument("--seconds", type=int, default=600, help="processor time for each step")
+    parser.add_argument("--gigabytes", type=int, default=16, help="memory for each process")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
 
 
@@ -60,6 +62,8 @@ def judge(options: argparse.Namespace) -> Outcome:
     for module in ("test.conftest", "test.utils.output_validator"):
         importlib.import_module(module)
     gc.freeze()
+    # Some references of long attention would exhaust the machine.
+    resource.setrlimit(resource.RLIMIT_AS, (options.gigabytes << 30,) * 2)
     unprepared = defaultdict(list)
     for case in waiting:
         # A reference that ran out of time may finish with more.

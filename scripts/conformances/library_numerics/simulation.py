@@ -17,6 +17,7 @@ from conformances.library import manifest
 from conformances.library.manifest import Case
 from conformances.library_numerics.preparation import Prepared
 from neuron_kit import nki
+from neuron_kit.simulate import SimulationError, launch
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,14 @@ def _time_out(*_):
 
 
 def _describe(error: Exception) -> str:
-    found = [d for d in getattr(error, "diagnostics", ()) if d.severity == "error"]
-    if found:
-        return f"[{found[0].code}] {found[0].message}\n{found[0].file}:{found[0].line}"
+    if isinstance(error, SimulationError):
+        found = min(error.diagnostics, key=lambda each: each.severity != "error")
+        return f"[{found.code}] {found.message}\n{found.file}:{found.line}"
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error}\n{place.filename}:{place.lineno}"
 
 
 def _ending(case: Case, prepared: Prepared) -> tuple[str, str]:
-    from neuron_kit.simulate import launch
-
     if prepared.obstacle:
         return "no reference", prepared.obstacle
     returned = launch(prepared.kernel, (), prepared.arguments, case.target)
