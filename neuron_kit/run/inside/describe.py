@@ -78,7 +78,7 @@ def _example(value: Any, name: str, depth: int) -> object:
             pass
         if kind is str:
             return value
-    raise KitError(f"`{name}` holds a {kind.__name__}, which needs a builder in neuron-kit.yaml")
+    raise KitError(f"`{name}`, of type {kind.__name__}, needs a builder in neuron-kit.yaml")
 
 
 def _array(value: Any, name: str, depth: int) -> object:
