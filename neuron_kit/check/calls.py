@@ -129,7 +129,7 @@ def _argument(value: Any, name: str, tracer: Tracer) -> Any:
         layout = dense_layout(
             tuple(map(int, value.shape)) or (1,), as_dtype(value.dtype), SHARED_HBM
         )
-        if layout.dtype == "int64" and not trace.target.since("0.7"):
+        if layout.dtype == "int64" and not tracer.target.since("0.7"):
             raise Fault(codes.WRONG_DTYPE, f"NKI {trace.target.nki} has no int64", "use int32")
         tensor = Tensor(Allocation(layout, None, 0, name), layout)
         tracer.given(tensor, value)
