@@ -13,14 +13,15 @@ from neuron_kit.simulate.formats import STORAGE
 Array: TypeAlias = NDArray[Any]
 
 
-def numpy_dtype(name: str) -> Any:
+def numpy_dtype(name: str) -> np.dtype[Any]:
     """Where NumPy has only a stand-in, such as uint32 for a packed dtype, the name is kept too."""
     stored = STORAGE[name]
     return stored if stored.name == name else np.dtype(stored, metadata={"nki": name})
 
 
 def nki_dtype(array: Array) -> str:
-    return str((array.dtype.metadata or {}).get("nki", array.dtype.name))
+    metadata = array.dtype.metadata
+    return str(metadata["nki"] if metadata and "nki" in metadata else array.dtype.name)
 
 
 def is_float(array: Array) -> bool:

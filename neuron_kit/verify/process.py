@@ -86,7 +86,7 @@ class _Events:
 
     def __init__(self, log: IO[bytes]) -> None:
         self._log, self._unread = log, b""
-        self.expected: list[tuple[str | None, int | None]] = [(None, None)]
+        self.expected: list[tuple[str | None, int | None]] = []
         self.activity = ""
         self.kernels: list[KernelVerdict] = []
         self.diagnostics: list[Diagnostic] = []
@@ -117,6 +117,8 @@ def _explain_stop(
     events: _Events, request: CheckRequest, options: Options, status: int | None
 ) -> None:
     """The kernel that was running gets the cause. Those after it were never reached."""
+    if not events.expected and status is not None:
+        raise KitError("the process that verifies kernels cannot start: run `neuron-kit doctor`")
     verdict: Status = "unchecked" if status is None else "failed"
     if status is None:
         reason = f"verification did not finish within its limit of {options.time_limit:g} s"
@@ -124,7 +126,9 @@ def _explain_stop(
         reason = f"the Python interpreter was stopped: {signal.strsignal(-status)}"
     else:
         reason = f"the code ended the Python interpreter with exit status {status}"
-    for position, (name, line) in enumerate(events.expected[len(events.kernels) :]):
+    for position, (name, line) in enumerate(
+        (events.expected or [(None, None)])[len(events.kernels) :]
+    ):
         if position == 0:
             events.diagnostics.append(
                 Diagnostic(

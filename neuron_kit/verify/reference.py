@@ -123,6 +123,18 @@ def _bind(
         return list(given.values()), {}
     known = given | {name: value for name, value in defaults.items() if name not in given}
     unmatched = [name for name in known if name not in {each.name for each in wanted}]
+
+    def is_renamed(optional: inspect.Parameter) -> bool:
+        """`epsilon=1e-5` stands for the kernel's `eps` in the same place, but not for `tile`."""
+        if not unmatched or list(known).index(unmatched[0]) != len(args):
+            return False
+        value = known[unmatched[0]]
+        return (
+            hasattr(value, "shape")
+            if optional.default is None
+            else type(value) is type(optional.default)
+        )
+
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     for each in wanted:
@@ -135,7 +147,7 @@ def _bind(
             kwargs |= {each.name: known[each.name]} if each.name in known else {}
         elif each.name in known:
             args.append(known[each.name])
-        elif each.default is not each.empty:
+        elif each.default is not each.empty and not is_renamed(each):
             args.append(each.default)
         elif unmatched:
             args.append(known[unmatched.pop(0)])

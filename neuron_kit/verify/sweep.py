@@ -18,8 +18,6 @@ Example = Mapping[str, Any]
 
 @dataclass
 class Sweep:
-    passed: int = 0
-    refused: int = 0
     smallest_failure: Example | None = None
     tried: dict[tuple[int, ...], bool | None] = field(default_factory=dict)
 
@@ -58,8 +56,6 @@ def sweep(example: Example, passes: Callable[[Example], bool | None]) -> Sweep:
         result.smallest_failure, limit = resized(failing), weight(failing)
         smaller = [sizes for sizes in neighbours(failing) if weight(sizes) < limit]
         failing = next(filter(fails, smaller), None)
-    outcomes = list(result.tried.values())
-    result.passed, result.refused = outcomes.count(True), outcomes.count(None)
     return result
 
 

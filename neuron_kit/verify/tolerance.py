@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neuron_kit.verify.arrays import Array, is_float, widened
+from neuron_kit.verify.arrays import Array, is_float
 from neuron_kit.verify.flow import Flow
 
 FLOAT32 = 2.0**-24
@@ -81,7 +81,8 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Difference:
     """NaNs and infinities must stand in the same places."""
     kind = np.float32 if is_float(actual) else np.float64
     with np.errstate(all="ignore"):
-        got, wanted = widened(actual).astype(kind, copy=False), expected.astype(kind)
+        got: Array = actual.astype(kind)
+        wanted: Array = expected.astype(kind, copy=False)
         finite = np.isfinite(got) & np.isfinite(wanted)
         unlike = ~finite & (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
         if unlike.any() and is_float(actual):

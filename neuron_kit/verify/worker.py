@@ -6,7 +6,8 @@ import ast
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -58,6 +59,7 @@ class _KernelVerification:
         self._loader = Loader(request.search_paths)
         self._findings = Findings()
         self._comparisons: list[Comparison] = []
+        self._swept: list[bool | None] = []
 
     def run(self, others: Sequence[KernelSite]) -> None:
         site, target = self._site, self._plan.target
@@ -68,12 +70,14 @@ class _KernelVerification:
             self._stop(legacy_kernel(site.name, target))
         elif not cases:
             message = f"`{site.name}` has no example inputs, so it was not run"
-            self._stop(replace(ask_for_inputs(site), message=message))
+            self._stop(replace(ask_for_inputs(site, self._request), message=message))
         elif not (reference := self._reference_name()):
             self._stop(_ask_for_reference(site))
         else:
             for case in cases:
                 self._try(case, reference)
+        if self._swept:
+            self._findings.add(self._placed(Diagnostic(None, "note", _tally(self._swept))))
         sources = {self._source.path: self._source, **self._loader.sources}
         status, reason, diagnostics = self._findings.conclude(sources)
         by = ("kit", self._options.run_by) if self._comparisons else ("kit",)
@@ -171,13 +175,12 @@ class _KernelVerification:
             return None if outcome.status == "unchecked" else outcome.status == "passed"
 
         result = sweep(example, passes)
-        tally = f"{result.passed} passed, and the kernel or its reference refused {result.refused}"
         if result.smallest_failure is None:
-            note = Diagnostic(None, "note", f"of {len(result.tried)} shapes tried, {tally}")
-            return replace(given, diagnostics=[*given.diagnostics, note])
+            self._swept += result.tried.values()
+            return given
         smallest = failures[describe(result.smallest_failure)]
         remark = Note(
-            f"this is the smallest failing shape of {len(result.tried)} tried ({tally}); "
+            f"this is the smallest failing shape ({_tally(result.tried.values())}); "
             "a kernel can refuse sizes with `assert`"
         )
         return Outcome(
@@ -197,6 +200,14 @@ class _KernelVerification:
             if source and found.line and not found.column
             else found
         )
+
+
+def _tally(outcomes: Iterable[bool | None]) -> str:
+    counts = Counter(outcomes)
+    return (
+        f"of {counts.total()} shapes tried, {counts[True]} passed, and the kernel or its "
+        f"reference refused {counts[None]}"
+    )
 
 
 def _top_level_names(source: Source) -> Iterator[str]:
@@ -221,6 +232,9 @@ def _ask_for_reference(site: KernelSite) -> Diagnostic:
 
 def _blame_reference(fault: BadReference) -> Diagnostic:
     found = Diagnostic(codes.BAD_REFERENCE, "error", str(fault))
+    if isinstance(fault.__cause__, ImportError):
+        advice = f"install it for {sys.executable}, or write the reference in NumPy"
+        return replace(found, severity="warning", help=advice, blame="environment")
     if fault.__cause__:
         found = replace(diagnose_exception(fault.__cause__), code=found.code, message=found.message)
     return replace(found, help="correct the reference: the kernel has not been compared with it")
@@ -255,6 +269,7 @@ def main(job: str) -> None:
         def send(event: str, content: Any) -> None:
             print(json.dumps([event, content]), file=log, flush=True)
 
+        send("kernels", [(None, None)])
         try:
             _verify_kernels(request, Options(**choices), send)
             send("end", None)

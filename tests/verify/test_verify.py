@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+from neuron_kit.arguments import DTYPE_SIZES
 from neuron_kit.testing import KernelError, load_kernel
 
 HEADER = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
@@ -216,3 +217,47 @@ def test_a_loaded_kernel_can_be_called_and_leaves_no_nki_behind(write):
     x = np.arange(12, dtype=np.float32).reshape(3, 4)
     np.testing.assert_array_equal(load_kernel(write(kernel()), "k")(x), 2 * x)
     assert sys.modules.get("nki") is before
+
+
+SCATTER = """
+@nki.jit
+def k(table, rows, ids):
+    view = table.ap([[64, 128], [1, 64]], vector_offset=nl.load(ids), indirect_dim=0)
+    nisa.dma_copy(dst=view, src=nl.load(rows))
+"""
+
+
+def test_scatter_indices_are_distinct(write):
+    def scatter(table, rows, ids):
+        assert len(np.unique(ids)) == 128
+        table[ids[:, 0]] = rows
+
+    inputs = "table=float32[130,64], rows=float32[128,64], ids=int32[128,1]"
+    assert load_kernel(write(SCATTER), "k").verify(scatter, inputs)[0].output == "`table`"
+
+
+@pytest.mark.parametrize("dtype", sorted(DTYPE_SIZES))
+def test_every_dtype_gets_varied_values(write, dtype):
+    def same(x):
+        assert len(np.unique(x)) > 1
+        return x
+
+    copy = load_kernel(
+        write(kernel("assert x.dtype == name", "x").replace("k(x)", "k(x, name)")),
+        "k",
+        target="trn3",
+    )
+    assert copy.verify(same, f"x={dtype}[128,64], name={dtype}")[0].max_error == 0
+
+
+def test_a_reference_may_rename_an_optional_argument(write):
+    def scaled(lhs, rhs, dropped=0, factor=1.0):
+        return lhs.T @ rhs * factor
+
+    inputs = "a=float32[128,64], b=float32[128,32], skip=0, scale=3.0"
+    assert load_kernel(write(MATMUL), "k").verify(scaled, inputs)
+
+
+def test_a_silenced_mismatch_is_no_pass(verify):
+    text = kernel(result="x").replace("src=tile)", "src=tile)  # neuron-kit: ignore[NKI701]")
+    assert verify(text)[0] != "passed"
