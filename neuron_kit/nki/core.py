@@ -11,7 +11,7 @@ A `run` that waits for the other core is a generator, and yields while it cannot
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
@@ -66,6 +66,11 @@ class Core(Protocol):
 
     def cast(self, values: Array, dtype: str) -> Array:
         """The values as a tensor of that NKI dtype would store them."""
+
+    def combine(
+        self, dst: Tensor, function: Callable[..., Array], left: Tensor, right: Tensor
+    ) -> None:
+        """Write an elementwise function of two tiles' values, which the core may put off."""
 
     def accumulate(self, dst: Tensor, values: Array, accumulate: bool | None) -> None:
         """Write or add the Tensor engine's result. None adds where it has written before."""

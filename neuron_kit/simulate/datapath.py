@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import ml_dtypes
@@ -17,7 +17,7 @@ from neuron_kit.nki.register import value_of
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Site
 from neuron_kit.simulate import places
-from neuron_kit.simulate.deferred import Product, Window, multiply
+from neuron_kit.simulate.deferred import Combination, Deferred, Product, Window, multiply
 from neuron_kit.simulate.formats import BITS, FLOAT32, STORAGE, cast
 from neuron_kit.simulate.functions import FUNCTIONS
 from neuron_kit.simulate.memory import Store
@@ -121,19 +121,35 @@ class Datapath:
         target, source = dst.allocation.data, src.allocation.data
         to, start, content = dst.layout, src.layout, source.content
         replaces = target.is_whole(dst) and to.partitions == start.partitions
-        if type(content) is Product and start is source.layout:
-            # Others would keep dead tiles alive, and have no neighbours to join.
-            lasting = {id(content.left.buffer), id(content.right.buffer)} <= self._board.lasting
-            if not lasting or content.dtype not in ("float32", to.dtype):
+        if isinstance(content, Deferred) and start is source.layout:
+            if not self._lasts(content.left, content.right) or content.dtype not in (
+                "float32",
+                to.dtype,
+            ):
                 return False
-            product = content._replace(dtype=to.dtype)
+            work = content._replace(dtype=to.dtype)
             if replaces:
-                target.hold(product)
-            return bool(replaces or (not to.on_chip and target.deliver(dst, product)))
+                target.hold(work)
+            return bool(replaces or (not to.on_chip and target.deliver(dst, work)))
         if replaces and to.dtype == start.dtype and (window := source.lend(src)):
             target.hold(window)
             return True
         return False
+
+    def _lasts(self, left: Window, right: Window) -> bool:
+        """Work on other operands would keep dead tiles alive, and have no neighbours to join."""
+        return id(left.buffer) in self._board.lasting and id(right.buffer) in self._board.lasting
+
+    def combine(
+        self, dst: Tensor, function: Callable[..., Array], left: Tensor, right: Tensor
+    ) -> None:
+        store, first, second = dst.allocation.data, left.allocation.data, right.allocation.data
+        if store.is_whole(dst) and type(first.content) is Window is type(second.content):
+            lefts, rights = first.lend(left), second.lend(right)
+            if lefts and rights and self._lasts(lefts, rights):
+                store.hold(Combination(function, lefts, rights, dst.layout.dtype))
+                return
+        self.write(dst, function(self.read(left), self.read(right)))
 
     def matmul(self, dst: Tensor, left: Tensor, right: Tensor, accumulate: bool | None) -> None:
         store = dst.allocation.data

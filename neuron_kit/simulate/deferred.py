@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from neuron_kit.nki.core import Array
+from neuron_kit.nki.hardware import PARTITIONS
 from neuron_kit.simulate.formats import FLOAT32, STORAGE, cast
 
 #: Large products are computed in blocks, which bounds the float32 copies of narrow operands.
@@ -60,6 +62,20 @@ class Product(NamedTuple):
     right: Window
     dtype: str
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.columns, self.right.columns
+
+    def joined(self, other: Deferred, join: Join) -> Product | None:
+        """The product with more columns or more rows, if `other` supplies them."""
+        if type(other) is not Product:
+            return None
+        if join is Window.beside:
+            right = self.right.beside(other.right) if self.left.same(other.left) else None
+            return right and self._replace(right=right)
+        left = self.left.beside(other.left) if self.right.same(other.right) else None
+        return left and self._replace(left=left)
+
     def plus(self, left: Window, right: Window) -> Product | None:
         """One longer contraction, if both operands go on where these end."""
         lefts, rights = self.left.above(left), self.right.above(right)
@@ -70,7 +86,7 @@ class Product(NamedTuple):
 
     def store(self, out: Array) -> None:
         left, right = self.left.array(), self.right.array()
-        if left.dtype == right.dtype == FLOAT32 and self.dtype == "float32":
+        if _is_float32(self):
             np.matmul(left.T, right, out=out)
             return
         for row in range(0, out.shape[0], _BLOCK):
@@ -84,20 +100,60 @@ def multiply(left: Array, right: Array) -> Array:
     return left.astype(FLOAT32, copy=False).T @ right.astype(FLOAT32, copy=False)
 
 
+class Combination(NamedTuple):
+    """A function of two matrices, element by element in float32, rounded to `dtype`."""
+
+    function: Callable[..., Array]
+    left: Window
+    right: Window
+    dtype: str
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.rows, self.left.columns
+
+    def joined(self, other: Deferred, join: Join) -> Combination | None:
+        if type(other) is not Combination or other.function is not self.function:
+            return None
+        left, right = join(self.left, other.left), join(self.right, other.right)
+        return Combination(self.function, left, right, self.dtype) if left and right else None
+
+    def _of(self, left: Array, right: Array) -> Array:
+        values = self.function(left.astype(FLOAT32, copy=False), right.astype(FLOAT32, copy=False))
+        return cast(values, self.dtype)
+
+    def array(self) -> Array:
+        return self._of(self.left.array(), self.right.array())
+
+    def store(self, out: Array) -> None:
+        left, right = self.left.array(), self.right.array()
+        if isinstance(self.function, np.ufunc) and _is_float32(self):
+            self.function(left, right, out=out)
+            return
+        for row in range(0, out.shape[0], PARTITIONS):
+            rows = slice(row, row + PARTITIONS)
+            out[rows] = self._of(left[rows], right[rows])
+
+
+Deferred: TypeAlias = Product | Combination
+#: `Window.above` or `Window.beside`.
+Join: TypeAlias = Callable[[Window, Window], Window | None]
+
+
+def _is_float32(work: Deferred) -> bool:
+    return work.dtype == work.left.dtype == work.right.dtype == "float32"
+
+
 class Delivery(NamedTuple):
-    """A product on its way to a place in HBM."""
+    """A result on its way to a place in HBM."""
 
     place: Window
-    product: Product
+    work: Deferred
 
     def joined(self, later: Delivery) -> Delivery | None:
-        """One larger product, if the two are neighbouring blocks of it."""
-        (left, right, dtype), other = self.product, later.product
-        place = None
-        if left.same(other.left) and (rights := right.beside(other.right)):
-            place, right = self.place.beside(later.place), rights
-        elif right.same(other.right) and (lefts := left.beside(other.left)):
-            place, left = self.place.above(later.place), lefts
-        if place and place.is_row_major() and dtype == other.dtype:
-            return Delivery(place, Product(left, right, dtype))
+        """One larger result, if the two are neighbouring blocks of it."""
+        for join in (Window.beside, Window.above):
+            place = join(self.place, later.place)
+            if place and place.is_row_major() and (work := self.work.joined(later.work, join)):
+                return Delivery(place, work)
         return None

@@ -13,7 +13,7 @@ import numpy as np
 from neuron_kit.nki.core import Array
 from neuron_kit.nki.layout import Layout, merged_runs
 from neuron_kit.nki.tensor import Tensor
-from neuron_kit.simulate.deferred import Delivery, Product, Window
+from neuron_kit.simulate.deferred import Deferred, Delivery, Window
 
 #: Fresh memory is all ones: NaN in every float format, and -1 or the largest integer.
 POISON_BYTE = 0xFF
@@ -41,6 +41,7 @@ def matrix_steps(layout: Layout) -> tuple[int, int] | None:
 class Store:
     __slots__ = (
         "base",
+        "blank",
         "buffer",
         "changed",
         "content",
@@ -66,9 +67,11 @@ class Store:
         #: None until it is needed.
         self.buffer: Array = None
         #: What the whole tile holds, in place of a buffer.
-        self.content: Window | Product | None = None
+        self.content: Window | Deferred | None = None
         #: Writes that have yet to reach the buffer, in order.
         self.deliveries: list[Delivery] | None = None
+        #: The buffer has not been poisoned, as the first delivery may cover all of it.
+        self.blank = False
         #: The buffer is someone else's too.
         self.frozen = False
         self.lends = True
@@ -90,7 +93,7 @@ class Store:
         if not self.placed:
             self.hold(None)
 
-    def hold(self, content: Window | Product | None) -> None:
+    def hold(self, content: Window | Deferred | None) -> None:
         self.content, self.buffer, self.frozen = content, None, False
 
     def adopt(self, array: Array, shared: bool) -> None:
@@ -109,9 +112,12 @@ class Store:
             else:
                 self.adopt(self.content.array(), shared=False)
         if self.deliveries:
-            for place, product in self.deliveries:
-                product.store(place.array())
-            self.deliveries = None
+            first = self.deliveries[0].place
+            if self.blank and first.rows * first.columns * first.column_step < self.buffer.size:
+                self.buffer.fill(POISON_BYTE)
+            for place, work in self.deliveries:
+                work.store(place.array())
+            self.deliveries, self.blank = None, False
         return self.buffer
 
     def writable(self) -> Array:
@@ -155,22 +161,24 @@ class Store:
             self.frozen = True
         return window
 
-    def deliver(self, tensor: Tensor, product: Product) -> bool:
-        """Write a product later, together with its neighbours. False if the view does not suit."""
+    def deliver(self, tensor: Tensor, work: Deferred) -> bool:
+        """Write a result later, together with its neighbours. False if the view does not suit."""
         layout, steps = tensor.layout, matrix_steps(tensor.layout)
-        shape = product.left.columns, product.right.columns
+        shape = work.shape
         if steps is None or steps[1] != 1 or (layout.partitions, layout.free) != shape:
             return False
         if steps[0] < layout.free:
             return False
         if not self.deliveries:
+            if self.buffer is None:
+                self.buffer, self.blank = np.empty(self.layout.nbytes, np.uint8), True
             self.writable()
             self.deliveries = []
         size = layout.itemsize
         place = Window(
             self.buffer, tensor.offset * size, *shape, steps[0] * size, size, layout.dtype
         )
-        latest = Delivery(place, product)
+        latest = Delivery(place, work)
         while self.deliveries and (joined := self.deliveries[-1].joined(latest)):
             self.deliveries.pop()
             latest = joined

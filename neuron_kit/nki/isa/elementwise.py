@@ -136,7 +136,10 @@ class tensor_tensor(Instruction):
             read = alu.floats if self.op is OPERATORS["power"] else alu.integers
         else:
             read = alu.floats
-        core.write(dst, alu.apply(core, self.op, read(core, data1), read(core, data2)))
+        if read is alu.floats and self.op.arity == 2:
+            core.combine(dst, core.functions[self.op.__name__], data1, data2)
+        else:
+            core.write(dst, alu.apply(core, self.op, read(core, data1), read(core, data2)))
 
     def cost(self) -> Cost:
         return two_inputs(self, "data1", "data2")

@@ -41,7 +41,9 @@ def _unrolled(start: Any, stop: Any = None, step: Any = 1) -> range:
 FUNCTIONS.update(dict.fromkeys(("affine_range", "sequential_range", "static_range"), _unrolled))
 
 
-def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
+def _indices(
+    index: VirtualRegister, lower: Any, upper: Any, step: Any
+) -> Iterator[VirtualRegister]:
     for bound in (lower, upper):
         if not isinstance(bound, int | VirtualRegister):
             raise Fault(
@@ -56,11 +58,13 @@ def _indices(lower: Any, upper: Any, step: Any) -> Iterator[VirtualRegister]:
         message = f"the step must be a positive constant, not {describe(step)}"
         raise Fault(codes.WRONG_ARGUMENTS, message, operand="step")
     check_loop_allowed()
-    return _traced_once(lower, upper, step)
+    return _traced_once(index, lower, upper, step)
 
 
-def _traced_once(lower: Any, upper: Any, step: int) -> Iterator[VirtualRegister]:
-    tracer, index = active.tracer, VirtualRegister()
+def _traced_once(
+    index: VirtualRegister, lower: Any, upper: Any, step: int
+) -> Iterator[VirtualRegister]:
+    tracer = active.tracer
     start = tracer.begin_loop()
     yield index
     tracer.end_for(start, index, lower, upper, step)
@@ -69,18 +73,21 @@ def _traced_once(lower: Any, upper: Any, step: int) -> Iterator[VirtualRegister]
 @language_function
 def dynamic_range(start: Any, stop: Any = None, step: Any = 1) -> Iterator[VirtualRegister]:
     """A `for` loop that runs on the device. `fori_loop` replaces it."""
-    return _indices(0, start, step) if stop is None else _indices(start, stop, step)
+    lower, upper = (0, start) if stop is None else (start, stop)
+    return _indices(VirtualRegister(), lower, upper, step)
 
 
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], step: Any = 1) -> None:
     """Run `body_fun(i)` on the device, with `i` a register. The bounds may be registers."""
-    for index in _indices(lower, upper, step):
-        body_fun(index if active.target.uses_parser else NkiScalar(index.value))
+    index = VirtualRegister() if active.target.uses_parser else NkiScalar()
+    for _ in _indices(index, lower, upper, step):
+        body_fun(index)
 
 
 def while_loop(init: Any, body_fun: Callable[..., Any]) -> None:
     """While the register is not zero, run `body_fun` on the device. It returns the next one."""
-    tracer, condition = active.tracer, type(_register(init, "`init`"))()
+    tracer, condition = active.tracer, VirtualRegister()
+    _register(init, "`init`")
     check_loop_allowed()
     tracer.compute(condition, int, init)
     start = tracer.begin_loop()
