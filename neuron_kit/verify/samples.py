@@ -94,7 +94,7 @@ def _floats(
     else:
         values = random.standard_normal(drawn, np.float32)
     if dtype not in PACKED:
-        return cast(values, dtype).view(numpy_dtype(dtype))
+        return np.asarray(cast(values, dtype).view(numpy_dtype(dtype)))
     bits: Array = values.astype(getattr(ml_dtypes, dtype.removesuffix("_x4"))).view(np.uint8)
     if dtype.startswith("float4"):
         bits = np.ascontiguousarray(bits[..., 0::2] | bits[..., 1::2] << 4)
