@@ -130,7 +130,7 @@ def _argument(value: Any, name: str, tracer: Tracer) -> Any:
             tuple(map(int, value.shape)) or (1,), as_dtype(value.dtype), SHARED_HBM
         )
         if layout.dtype == "int64" and not tracer.target.since("0.7"):
-            raise Fault(codes.WRONG_DTYPE, f"NKI {trace.target.nki} has no int64", "use int32")
+            raise Fault(codes.WRONG_DTYPE, f"NKI {tracer.target.nki} has no int64", "use int32")
         tensor = Tensor(Allocation(layout, None, 0, name), layout)
         tracer.given(tensor, value)
         return tensor

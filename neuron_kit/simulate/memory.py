@@ -112,6 +112,7 @@ class Store:
             else:
                 self.adopt(self.content.array(), shared=False)
         if self.deliveries:
+            assert self.buffer is not None
             first = self.deliveries[0].place
             if self.blank and first.rows * first.columns * first.column_step < self.buffer.size:
                 self.buffer.fill(POISON_BYTE)

@@ -71,7 +71,8 @@ def indirect(store: Store, tensor: Tensor, indices: Array, group: int, skips: bo
     """`indices` is the index tile, and `group` the partitions that share a list of columns."""
     layout, dynamic = tensor.layout, tensor.dynamic
     assert dynamic is not None
-    first, size = tensor.offset * layout.itemsize, layout.itemsize
+    size = layout.itemsize
+    first: Any = tensor.offset * size
     if layout.indirect == "scalar":
         indices, outer = indices.reshape(1), 0
     elif layout.indirect == "vector":

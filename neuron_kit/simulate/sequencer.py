@@ -7,10 +7,8 @@ and then repeated.
 
 from __future__ import annotations
 
-import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from typing import Any, TypeAlias
 
 from neuron_kit import codes
@@ -25,11 +23,11 @@ Action: TypeAlias = tuple[Callable[..., Iterator[None] | None], Site | None, tup
 _PROGRESS_EVERY = 256
 
 
-@cache
 def _wanted(definition: type[Instruction]) -> list[str]:
     if not hasattr(definition, "run"):
         raise NotCovered(f"the values that `{definition.mnemonic}` computes")
-    return list(inspect.signature(definition.run).parameters)[2:]
+    code = definition.run.__code__
+    return list(code.co_varnames[2 : code.co_argcount])
 
 
 class Sequencer:
