@@ -68,7 +68,7 @@ def test_only_collectives_are_excused_and_a_lost_case_is_a_miss(module, case):
     endings = {
         "right": ("passed", ""),
         "wrong": ("wrong values", "out differs"),
-        "ranks": ("no reference", verdict.COLLECTIVES),
+        "ranks": ("not prepared", verdict.COLLECTIVES),
     }
     results = {test: verdict.Result(test, *ending) for test, ending in endings.items()}
     cases = [case(test) for test in (*endings, "lost")]

@@ -67,7 +67,7 @@ def judge(options: argparse.Namespace) -> Outcome:
     unprepared = defaultdict(list)
     for case in waiting:
         # A reference that ran out of time may finish with more.
-        again = case.test in latest and latest[case.test].ending == "no reference"
+        again = case.test in latest and latest[case.test].ending == "not prepared"
         if again or not preparation.stored_at(cache, case).exists():
             unprepared[file_of[case]].append(case)
     work = [(cache, file, cases, options.seconds) for file, cases in unprepared.items()]

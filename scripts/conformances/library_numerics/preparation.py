@@ -21,7 +21,7 @@ COLLECTIVES = "it needs collectives, which are not simulated"
 class Prepared:
     kernel: object = None
     arguments: dict | None = None
-    #: The library's `ValidationArgs`, with the reference already run.
+    #: The library's `ValidationArgs`, with the reference already run. None if it has none.
     validation: object = None
     #: Why there is nothing to compare, if so.
     obstacle: str | None = None
@@ -79,7 +79,7 @@ def _prepared(call) -> Prepared:
         golden = expected.golden
         expected = golden and LazyGoldenGenerator(expected.output_ndarray, golden.copy)
     if not expected:
-        return Prepared(obstacle="its test has no reference")
+        return Prepared(call.kernel_func, arguments)
     return Prepared(call.kernel_func, arguments, replace(validation, golden_output=expected))
 
 

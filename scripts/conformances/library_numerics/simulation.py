@@ -17,13 +17,16 @@ from conformances.library import manifest
 from conformances.library.manifest import Case
 from conformances.library_numerics.preparation import Prepared
 from neuron_kit import nki
-from neuron_kit.simulate import SimulationError, launch
+from neuron_kit.simulate import SimulationError, launch, memory
+
+PASSED, RAN = "passed", "ran, and its test compares nothing"
+NEEDS_ZEROS = "passes only if unwritten memory is zero"
 
 
 @dataclass(frozen=True)
 class Result:
     test: str
-    #: `passed`, `wrong values`, `error`, `timed out` or `no reference`.
+    #: One of the constants above, `wrong values`, `error`, `timed out` or `not prepared`.
     ending: str
     detail: str = ""
     seconds: float = 0
@@ -39,7 +42,7 @@ def simulate_case(case: Case, stored: Path, results: Path, seconds: int) -> None
     signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            ending, detail = _ending(case, pickle.loads(stored.read_bytes()))
+            ending, detail = _diagnosed(case, stored)
     except _TimedOut:
         ending, detail = "timed out", f"it needs more than {seconds} s"
     except Exception as error:
@@ -60,17 +63,29 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}\n{place.filename}:{place.lineno}"
 
 
-def _ending(case: Case, prepared: Prepared) -> tuple[str, str]:
+def _diagnosed(case: Case, stored: Path) -> tuple[str, str]:
+    ending, detail = _ending(case, stored)
+    if ending == "wrong values":
+        memory.POISON_BYTE = 0
+        if _ending(case, stored)[0] == PASSED:
+            ending = NEEDS_ZEROS
+    return ending, detail
+
+
+def _ending(case: Case, stored: Path) -> tuple[str, str]:
+    prepared = pickle.loads(stored.read_bytes())
     if prepared.obstacle:
-        return "no reference", prepared.obstacle
+        return "not prepared", prepared.obstacle
     returned = launch(prepared.kernel, (), prepared.arguments, case.target)
+    if prepared.validation is None:
+        return RAN, ""
     outputs = list(returned) if isinstance(returned, list | tuple) else [returned]
     complaint = validate(prepared, [output for output in outputs if output is not None])
-    return ("wrong values", complaint) if complaint else ("passed", "")
+    return ("wrong values", complaint) if complaint else (PASSED, "")
 
 
 def validate(prepared: Prepared, outputs: list[np.ndarray]) -> str | None:
-    """Outputs are named by position and cast, as the library does for AWS's simulator."""
+    """Outputs are named by position and handed over as bytes, as they are from a device."""
     from test.utils.common_dataclasses import KernelArgs, normalize_golden_output
     from test.utils.output_validator import OutputValidator
 
@@ -80,12 +95,13 @@ def validate(prepared: Prepared, outputs: list[np.ndarray]) -> str | None:
     call = KernelArgs(prepared.kernel, validation_args=prepared.validation, emitter=MagicMock())
     with tempfile.TemporaryDirectory() as folder:
         files, log = [f"{folder}/{name}.bin" for name in expected], Path(folder, "log")
-        for file, output, like in zip(files, outputs, expected.values(), strict=True):
-            packed = output.dtype.names or like.dtype.names
-            (output if packed else output.astype(like.dtype)).tofile(file)
+        for file, output in zip(files, outputs, strict=True):
+            output.tofile(file)
         try:
             OutputValidator(call, files).validate(str(log))
         except AssertionError as error:
             lines = log.read_text("utf-8").splitlines()
-            return "\n".join([str(error), *[line for line in lines if line][:8]])
+            return "\n".join(
+                [str(error), *[line for line in lines if line.startswith(("INFO", "ERROR"))]]
+            )
     return None

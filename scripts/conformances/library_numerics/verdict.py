@@ -8,7 +8,7 @@ from conformances import Outcome, markdown_table
 from conformances.library.manifest import Case
 from conformances.library.verdict import BROKEN_UPSTREAM
 from conformances.library_numerics.preparation import COLLECTIVES
-from conformances.library_numerics.simulation import Result
+from conformances.library_numerics.simulation import PASSED, RAN, Result
 
 SAMPLE = 500
 PASSED_SHARE = 0.95
@@ -27,12 +27,13 @@ def summarise(
         endings = Counter(_cause(chosen[case]) for case in cases)
         figures[f"{name} cases"] = len(cases)
         figures |= {f"{name}: {ending}": count for ending, count in endings.most_common()}
+        passed = endings[PASSED] + endings[RAN]
         judged = len(cases) - endings["collectives"]
-        if endings["passed"] < share * judged:
-            misses.append(f"{endings['passed']} of {judged} {name} cases without collectives pass")
+        if passed < share * judged:
+            misses.append(f"{passed} of {judged} {name} cases without collectives pass")
     if len(sample) < min(SAMPLE, population):
         misses.append(f"the sample has {len(sample)} cases, not {SAMPLE}")
-    if seconds := [result.seconds for result in chosen.values() if result.ending == "passed"]:
+    if seconds := [result.seconds for result in chosen.values() if result.ending == PASSED]:
         figures["median seconds"] = round(median(seconds), 2)
         figures["worst seconds"] = round(max(seconds), 2)
     table = markdown_table(["Figure", "Value"], list(figures.items()))
@@ -40,7 +41,7 @@ def summarise(
 
 
 def is_settled(result: Result) -> bool:
-    return _cause(result) in ("passed", "collectives")
+    return _cause(result) in (PASSED, RAN, "collectives")
 
 
 def _cause(result: Result) -> str:
