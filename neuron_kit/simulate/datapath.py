@@ -104,9 +104,7 @@ class Datapath:
         store, layout = tensor.allocation.data, tensor.layout
         values = fitted(values, layout)
         if where is None and store.is_whole(tensor):
-            # An array with a base may be a view of memory that will change.
-            borrowed = values.base is not None
-            store.adopt(values.copy() if borrowed else values, shared=not borrowed)
+            store.replace(values)
         else:
             mask = None if where is None else fitted(where, layout)
             self.place(tensor).put(store.writable(), values, where=mask)

@@ -99,6 +99,18 @@ class Store:
     def adopt(self, array: Array, shared: bool) -> None:
         self.content, self.buffer, self.frozen = None, as_bytes(array), shared
 
+    def replace(self, values: Array) -> None:
+        """Take a matrix as the whole tile. One with a base may be a view of what will change."""
+        (rows, columns), size = values.shape, values.itemsize
+        if values.strides[0] == size < values.strides[1] and min(rows, columns) > 1:
+            # A transpose stays in its own order, which BLAS reads as it is.
+            buffer = as_bytes(values.T.copy())
+            self.hold(Window(buffer, 0, rows, columns, size, rows * size, self.layout.dtype))
+        elif values.base is None:
+            self.adopt(values, shared=True)
+        else:
+            self.adopt(values.copy(), shared=False)
+
     def is_whole(self, tensor: Tensor) -> bool:
         """Whether a view is this tile, element for element, and can simply be replaced."""
         return tensor.layout is self.layout and self.recorded is not None and not self.placed

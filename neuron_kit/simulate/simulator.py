@@ -42,7 +42,7 @@ def _without_data(tensor: Tensor) -> Tensor:
 
 
 def _recordable(value: Any) -> Any:
-    if isinstance(value, Tensor):
+    if type(value) is Tensor:
         return _without_data(value)
     return [_recordable(item) for item in value] if isinstance(value, list | tuple) else value
 
