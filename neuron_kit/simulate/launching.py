@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from neuron_kit import codes
 from neuron_kit.check.calls import check_call
+from neuron_kit.check.suppression import is_suppressed
 from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.errors import KitError
+from neuron_kit.load.source import SourceFault, read_source
 from neuron_kit.nki.core import Array
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.source import diagnose
@@ -61,6 +65,21 @@ def simulate(
         call.release()
 
 
+def _is_ignored(found: Diagnostic) -> bool:
+    if found.file is None:
+        return False
+    try:
+        return is_suppressed(found, {found.file: read_source(Path(found.file))})
+    except (SourceFault, KitError, OSError):
+        return False
+
+
+def _obstacle(ignored: Diagnostic) -> Diagnostic:
+    """A comment can hide a broken rule, but the operation still has no result."""
+    message = f"the kit cannot simulate past an ignored error: {ignored.message}"
+    return replace(ignored, code=codes.NOT_ANALYSED, severity="note", message=message)
+
+
 class _Launch:
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -80,12 +99,17 @@ class _Launch:
         target: Target,
     ) -> Simulation:
         checked = check_call(kernel, kwargs, target, args, self._new_core)
-        found = checked.diagnostics
+        found = [each for each in checked.diagnostics if not _is_ignored(each)]
         if checked.unchecked or any(each.severity == "error" for each in found):
             raise SimulationError([*found, *self._faults()]) from checked.exception
         self._finish()
         if stops := self._faults() or self._deadlocks():
             raise SimulationError([*stops, *found])
+        if any(core.sequencer.halted or not core.trace.complete for core in self._cores):
+            raise SimulationError(
+                [_obstacle(each) for each in checked.diagnostics if each.severity == "error"]
+                or checked.diagnostics
+            )
         first = self._cores[0]
         datapath = first.sequencer.datapath
         if self._provenance and isinstance(datapath, ObservedDatapath):

@@ -190,6 +190,24 @@ def test_a_kernel_that_fails_a_check_changes_no_argument():
     assert x.all()
 
 
+def test_an_ignored_finding_stops_a_simulation_only_if_an_operation_has_no_result(tmp_path):
+    def launch(columns):
+        path = tmp_path / f"kernel{columns}.py"
+        path.write_text(
+            "def kernel(x):\n"
+            f"    fresh = nl.ndarray((4, {columns}), nl.float32)\n"
+            "    nisa.dma_copy(x, fresh)  # neuron-kit: ignore[NKI401, NKI303]\n"
+            "    return x\n"
+        )
+        names = define("", Target())
+        exec(compile(path.read_text(), str(path), "exec"), names)
+        return simulate(names["kernel"], [np.ones((4, 8), np.float32)], target=Target())
+
+    assert np.isnan(launch(8).outputs).all()
+    with pytest.raises(SimulationError, match=r"NKI008.*ignored error"):
+        launch(9)
+
+
 def test_matmuls_into_overlapping_psum_add_only_where_one_has_written():
     body = """
     a, b, total = load(x), load(y), bank(4, 12)
