@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from neuron_kit import __version__
 from neuron_kit.feedback.notices import LATE, Notice
 from neuron_kit.feedback.situation import Situation
+from neuron_kit.feedback.verifying import SIMULATOR
 from neuron_kit.paths import CONFIG_NAME, LAUNCHER
 
 #: Kiro cuts a Stop reason at 4,000 characters. The rest is room for the JSON and a canary.
@@ -85,8 +86,11 @@ def stop_reason(situation: Situation, owed: Sequence[Notice]) -> str:
             f" {claim} {len(errors)} error(s). Fix them and recheck, or "
             "tell the user why they should stay."
         )
-        if late:
+        reporters = {n.diagnostic.reported_by for n in errors if n.key.startswith(LATE)}
+        if reporters - {SIMULATOR}:
             opening += f" `check` cannot see the compiler's errors: use `{KIT} compile FILE`."
+        if SIMULATOR in reporters:
+            opening += f" `check` cannot see wrong values: use `{KIT} verify FILE`."
     if lost:
         opening += (
             f" Kernels in {len({notice.file for notice in lost})} file(s) had a verdict before "

@@ -55,6 +55,12 @@ class _Opinion:
     #: Monotonic. When to ask the reviewer, although there is a report.
     retry_at: float | None = None
     faults: int = 0
+    #: What the opinion before this one had read, such as the file of a reference.
+    earlier_sources: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(self.report.dependencies) if self.report else self.earlier_sources
 
 
 class SecondOpinions:
@@ -107,6 +113,10 @@ class SecondOpinions:
                 combined[file] = opinion.report
             else:
                 awaiting[file] = reviewer.work
+                # Whoever edited one of these must be seen to have a stake in the opinion.
+                earlier = {path: on_disk(path) for path in opinion.earlier_sources}
+                if earlier.keys() - basis.dependencies.keys():
+                    combined[file] = replace(basis, dependencies=earlier | basis.dependencies)
             retry = opinion.retry_at is not None and opinion.retry_at < time.monotonic()
             if (retry or not opinion.report) and (self._unasked or file in self.asked_for):
                 due[file] = Job(opinion.request, basis.dependencies, basis)
@@ -123,7 +133,7 @@ class SecondOpinions:
             or (opinion.request, opinion.basis) != (request, basis)
             or (opinion.report and not holds(opinion.report, on_disk))
         ):
-            opinion = _Opinion(request, basis)
+            opinion = _Opinion(request, basis, earlier_sources=opinion.sources if opinion else ())
         elif not (opinion.report and opinion.report.blames_environment):
             return opinion
         # After a fault, the user may have cured it and got the answer by a command.

@@ -54,7 +54,7 @@ def write_arguments(arguments: Mapping[str, object], folder: Path) -> None:
 
 def _nki_names() -> dict[int, str]:
     """The kit's own operators, enumerations and classes, which a builder may have used."""
-    names = {}
+    names: dict[int, str] = {}
     for module in filter(sys.modules.get, ("nki.collectives", "nki.isa", "nki.language")):
         for name, value in vars(sys.modules[module]).items():
             if str(getattr(value, "__module__", "")).startswith("neuron_kit.nki"):

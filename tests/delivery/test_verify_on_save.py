@@ -37,7 +37,9 @@ def verdicts(status):
 
 def test_stop_gives_the_agent_a_wrong_result_and_the_next_prompt_its_fix(chat):
     chat.write("k.py", WRONG)
-    assert "copy_reference" in chat.stop()
+    reason = chat.stop()
+    assert "NKI701" in reason and "--> k.py:" in reason
+    assert "verify FILE" in reason and "compile FILE" not in reason
     chat.write("k.py", RIGHT)
     assert chat.stop() == ""
     heard = chat.prompt()
@@ -77,4 +79,4 @@ def test_a_reference_may_not_write_files_on_save(chat, workspace, settled):
     status = settled()
     assert not written.exists()
     assert verdicts(status)["k.py"] == ("passed", ["kit"])
-    assert [found["severity"] for found in status["diagnostics"]] == ["warning"]
+    assert [found["severity"] for found in status["diagnostics"]] == ["note"]

@@ -30,15 +30,13 @@ def read_array(folder: Path, file: str, dtype: str, shape: tuple[int, ...]) -> A
 
 def read_arguments(folder: Path, load: Callable[[str, str], object]) -> dict[str, Any]:
     """`load` gives a name that one of the user's files defines."""
-    restore: dict[str, Callable[..., object]] = {
-        "array": lambda *described: read_array(folder, *described),
-        "nki": lambda name: real_argument(NkiName(name)),
-        "defined": load,
-    }
 
     class Reader(pickle.Unpickler):
         def persistent_load(self, reference: Any) -> object:
-            return restore[reference[0]](*reference[1:])
+            kind, *details = reference
+            if kind == "array":
+                return read_array(folder, *details)
+            return real_argument(NkiName(*details)) if kind == "nki" else load(*details)
 
     with (folder / ARGUMENTS).open("rb") as stream:
         return dict(Reader(stream).load())
