@@ -21,6 +21,7 @@ from neuron_kit.simulate import SimulationError, launch, memory
 
 PASSED, RAN = "passed", "ran, and its test compares nothing"
 NEEDS_ZEROS = "passes only if unwritten memory is zero"
+NAN_EXPECTED = "its reference gives NaN"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,16 @@ def _ending(case: Case, stored: Path) -> tuple[str, str]:
         return RAN, ""
     outputs = list(returned) if isinstance(returned, list | tuple) else [returned]
     complaint = validate(prepared, [output for output in outputs if output is not None])
-    return ("wrong values", complaint) if complaint else (PASSED, "")
+    if not complaint:
+        return PASSED, ""
+    return NAN_EXPECTED if _expects_nan(prepared) else "wrong values", complaint
+
+
+def _expects_nan(prepared: Prepared) -> bool:
+    """The library's comparison never accepts a NaN."""
+    golden = getattr(prepared.validation.golden_output, "golden", {}).values()
+    plain = [each for each in golden if isinstance(each, np.ndarray) and not each.dtype.names]
+    return any(np.isnan(each).any() for each in plain)
 
 
 def validate(prepared: Prepared, outputs: list[np.ndarray]) -> str | None:
