@@ -262,6 +262,11 @@ def _described(value: Any) -> Any:
     return value
 
 
+def _snapshot(value: Any) -> Any:
+    """A kernel may change a list after the call, and before the instruction runs."""
+    return type(value)(map(_snapshot, value)) if type(value) in (list, tuple) else value
+
+
 def _entry_point(definition: type[Instruction]) -> Callable[..., Any]:
     frame_above = sys._getframe
 
@@ -296,6 +301,7 @@ def _form(
     if is_tainted(values):
         return None
     key = (definition, *keywords, *map(_described, values))
+    values = _snapshot(values)
     names = [*definition.signature.names()[:count], *keywords]
     positions = {name: position for position, name in enumerate(names)}
     for name, value in zip(names, values, strict=False):

@@ -16,7 +16,7 @@ from neuron_kit.nki.faults import PYTHON_OPERATORS, Fault, nearest
 from neuron_kit.nki.layout import Layout, Shape, merged_runs
 from neuron_kit.nki.objects import NKIObject
 from neuron_kit.nki.signature import Signature
-from neuron_kit.nki.tracer import active
+from neuron_kit.nki.tracer import NO_KERNEL, active
 
 if TYPE_CHECKING:
     from neuron_kit.nki.trace import Allocation
@@ -82,6 +82,9 @@ class Tensor(NKIObject):
 
     def __repr__(self) -> str:
         return repr(self.layout)
+
+    def __str__(self) -> str:
+        return repr(self) if active.tracer is NO_KERNEL else active.tracer.show(self)
 
     def __getitem__(self, key: Any) -> Tensor:
         # Most of a trace's time is spent here. Plain in-range subscripts that have been seen before

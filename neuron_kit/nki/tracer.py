@@ -134,6 +134,10 @@ class Tracer:
         """`tensor` stands for an argument of the kernel."""
         self.trace.inputs.append(tensor)
 
+    def show(self, tensor: Tensor) -> str:
+        """What `print` shows of a tensor."""
+        return repr(tensor)
+
     def compute(self, result: VirtualRegister, function: Callable[..., int], *inputs: Any) -> None:
         """On the device, `result` becomes a function of registers and constants."""
 

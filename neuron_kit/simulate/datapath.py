@@ -54,7 +54,7 @@ class Datapath:
     def __init__(self, rank: int, board: Board) -> None:
         self.rank = rank
         self.state: dict[Any, Any] = {}
-        self._board = board
+        self.board = board
 
     def begin(self, form: Instruction, site: Site) -> None:
         self.form, self.site = form, site
@@ -128,7 +128,8 @@ class Datapath:
             work = content._replace(dtype=to.dtype)
             if replaces:
                 target.hold(work)
-            return bool(replaces or (not to.on_chip and target.deliver(dst, work)))
+            sender = self.rank, self.board.traffic
+            return bool(replaces or (not to.on_chip and target.deliver(dst, work, sender)))
         if replaces and to.dtype == start.dtype and (window := source.lend(src)):
             target.hold(window)
             return True
@@ -136,7 +137,7 @@ class Datapath:
 
     def _lasts(self, left: Window, right: Window) -> bool:
         """Work on other operands would keep dead tiles alive, and have no neighbours to join."""
-        return id(left.buffer) in self._board.lasting and id(right.buffer) in self._board.lasting
+        return id(left.buffer) in self.board.lasting and id(right.buffer) in self.board.lasting
 
     def combine(
         self, dst: Tensor, function: Callable[..., Array], left: Tensor, right: Tensor
@@ -196,12 +197,12 @@ class Datapath:
         return marks if marks.any() else False
 
     def send(self, rank: int, channel: object, message: Any) -> None:
-        self._board.mail[self.rank, rank, channel].append(message)
-        self._board.traffic += 1
+        self.board.mail[self.rank, rank, channel].append(message)
+        self.board.traffic += 1
 
     def receive(self, rank: int, channel: object) -> Generator[None, None, Any]:
-        waiting = self._board.mail[rank, self.rank, channel]
+        waiting = self.board.mail[rank, self.rank, channel]
         while not waiting:
             yield None
-        self._board.traffic += 1
+        self.board.traffic += 1
         return waiting.popleft()

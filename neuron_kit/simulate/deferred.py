@@ -149,11 +149,13 @@ class Delivery(NamedTuple):
 
     place: Window
     work: Deferred
+    #: The core, and how many messages the cores had exchanged.
+    sender: tuple[int, int]
 
     def joined(self, later: Delivery) -> Delivery | None:
         """One larger result, if the two are neighbouring blocks of it."""
         for join in (Window.beside, Window.above):
             place = join(self.place, later.place)
             if place and place.is_row_major() and (work := self.work.joined(later.work, join)):
-                return Delivery(place, work)
+                return Delivery(place, work, later.sender)
         return None

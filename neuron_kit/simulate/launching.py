@@ -127,7 +127,8 @@ class _Launch:
             if options.full_precision or options.provenance
             else Datapath(rank, self._board)
         )
-        sequencer = Sequencer(datapath, self._show_progress)
+        partner = self._cores[0].sequencer if rank else None
+        sequencer = Sequencer(datapath, self._show_progress, rank + 1 < target.lnc, partner)
         core = Simulator(target, sequencer, self._shared, self._argument, options.most_turns)
         self._cores.append(core)
         return core
@@ -150,11 +151,8 @@ class _Launch:
 
     def _finish(self) -> None:
         """Let the cores take turns until neither can go on."""
-        traffic = None
-        while traffic != self._board.traffic:
-            traffic = self._board.traffic
-            for core in self._cores:
-                core.sequencer.advance()
+        while sum(core.sequencer.step() for core in self._cores):
+            pass
 
     def _faults(self) -> list[Diagnostic]:
         stopped = [(core, core.sequencer.fault) for core in self._cores]

@@ -17,6 +17,8 @@ from neuron_kit.simulate.deferred import Deferred, Delivery, Window
 
 #: Fresh memory is all ones: NaN in every float format, and -1 or the largest integer.
 POISON_BYTE = 0xFF
+#: How many of the other core's deliveries a core's own may pass to join each other.
+_MOST_PASSED = 4
 
 
 def poisoned(size: int) -> Array:
@@ -128,7 +130,7 @@ class Store:
             first = self.deliveries[0].place
             if self.blank and first.rows * first.columns * first.column_step < self.buffer.size:
                 self.buffer.fill(POISON_BYTE)
-            for place, work in self.deliveries:
+            for place, work, _ in self.deliveries:
                 work.store(place.array())
             self.deliveries, self.blank = None, False
         return self.buffer
@@ -174,7 +176,7 @@ class Store:
             self.frozen = True
         return window
 
-    def deliver(self, tensor: Tensor, work: Deferred) -> bool:
+    def deliver(self, tensor: Tensor, work: Deferred, sender: tuple[int, int]) -> bool:
         """Write a result later, together with its neighbours. False if the view does not suit."""
         layout, steps = tensor.layout, matrix_steps(tensor.layout)
         shape = work.shape
@@ -191,11 +193,20 @@ class Store:
         place = Window(
             self.buffer, tensor.offset * size, *shape, steps[0] * size, size, layout.dtype
         )
-        latest = Delivery(place, work)
-        while self.deliveries and (joined := self.deliveries[-1].joined(latest)):
-            self.deliveries.pop()
-            latest = joined
-        self.deliveries.append(latest)
+        latest, deliveries = Delivery(place, work, sender), self.deliveries
+        # Since their last message, nothing orders one core's writes against the other's.
+        unordered, passed = (1 - sender[0], sender[1]), 0
+        for index in reversed(range(len(deliveries))):
+            if deliveries[index].sender == unordered and passed < _MOST_PASSED:
+                passed += 1
+            elif deliveries[index].sender == sender and (
+                joined := deliveries[index].joined(latest)
+            ):
+                del deliveries[index]
+                latest = joined
+            else:
+                break
+        deliveries.append(latest)
         return True
 
     def shadow(self, purpose: object, scale: int) -> Array:

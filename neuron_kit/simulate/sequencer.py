@@ -1,8 +1,8 @@
 """The order in which one core's work runs.
 
-Work runs as soon as the kernel issues it, unless the core is waiting for the other one. Then it
-queues, so two cores need no threads. A device loop's body is collected once, as the compiler does,
-and then repeated.
+Work runs as soon as the kernel issues it. With two cores, the first one's work queues until the
+second is traced, and then they take one step each, so they keep pace without threads. A device
+loop's body is collected once, as the compiler does, and then repeated.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from neuron_kit.simulate.datapath import Datapath
 
 #: A function, where the kernel asked for it, and its arguments. It returns an iterator if it may
 #: have to wait.
-Action: TypeAlias = tuple[Callable[..., Iterator[None] | None], Site | None, tuple[Any, ...]]
+Action: TypeAlias = tuple[Callable[..., Iterator[bool | None] | None], Site | None, tuple[Any, ...]]
 _PROGRESS_EVERY = 256
 
 
@@ -31,8 +31,15 @@ def _wanted(definition: type[Instruction]) -> list[str]:
 
 
 class Sequencer:
-    def __init__(self, datapath: Datapath, progress: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        datapath: Datapath,
+        progress: Callable[[], None],
+        awaits_partner: bool,
+        partner: Sequencer | None,
+    ) -> None:
         self.datapath = datapath
+        self._awaits_partner, self._partner = awaits_partner, partner
         self.executed = 0
         #: Where the running or waiting action was issued.
         self.site: Site | None = None
@@ -41,7 +48,8 @@ class Sequencer:
         self.halted = False
         #: The bodies of the device loops that are being collected, outermost first.
         self.bodies: list[list[Action]] = []
-        self.waiting: Iterator[None] | None = None
+        #: The action that has begun. It yields True between the steps of a loop, and None to wait.
+        self.waiting: Iterator[bool | None] | None = None
         self._queue: deque[Action] = deque()
         self._progress = progress
         self._bindings: dict[Instruction, list[tuple[int | None, Any]]] = {}
@@ -51,21 +59,30 @@ class Sequencer:
             self.bodies[-1].append(action)
         elif not self.halted:
             self._queue.append(action)
-            if self.waiting is None:
+            if not self._awaits_partner:
                 self.advance()
 
     def advance(self) -> None:
-        """Run until there is nothing left, or the other core is needed."""
+        """Run until there is nothing left, or neither core can go on."""
+        partner = self._partner
+        while self._queue or self.waiting:
+            moved = partner is not None and partner.step()
+            if not self.step() and not moved:
+                return
+
+    def step(self) -> bool:
+        """Do one thing. False if there is nothing to do, or the other core is needed."""
         try:
-            while not self.halted:
-                if self.waiting is not None:
-                    for _ in self.waiting:
-                        return
-                    self.waiting = None
-                if not self._queue:
-                    return
+            if self.waiting is not None:
+                traffic = self.datapath.board.traffic
+                for moved in self.waiting:
+                    return moved or traffic != self.datapath.board.traffic
+                self.waiting = None
+            elif self._queue:
                 function, self.site, arguments = self._queue.popleft()
                 self.waiting = function(*arguments)
+            else:
+                return False
         except Fault as fault:
             self.fault = fault
             self.halt()
@@ -73,16 +90,18 @@ class Sequencer:
             message = f"the kit cannot simulate {gap}"
             self.fault = Fault(codes.NOT_ANALYSED, message, severity="note")
             self.halt()
+        return True
 
     def halt(self) -> None:
         self.halted, self.waiting = True, None
         self._queue.clear()
 
-    def repeat(self, body: list[Action], turns: Iterable[None]) -> Iterator[None]:
+    def repeat(self, body: list[Action], turns: Iterable[None]) -> Iterator[bool | None]:
         loop = self.site
         for _ in turns:
             for function, self.site, arguments in body:
                 yield from function(*arguments) or ()
+                yield True
             self.site = loop
 
     def execute(self, step: Step) -> Iterator[None] | None:

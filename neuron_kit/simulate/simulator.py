@@ -72,7 +72,11 @@ class Simulator(Tracer):
         tensor.allocation.data = self._argument(tensor, value)
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        self.returned = super().run(function, *args, **kwargs)
+        try:
+            self.returned = super().run(function, *args, **kwargs)
+        except Exception:
+            self.sequencer.advance()
+            raise
         if self.sequencer.bodies and not self.sequencer.halted:
             raise NotCovered("a `break` or `return` out of a device loop")
         return self.returned
@@ -115,13 +119,28 @@ class Simulator(Tracer):
             memory, store.shadows = self._memories[region]
             store.place(memory, partition * pitch + byte, pitch)
 
+    def show(self, tensor: Tensor) -> str:
+        sequencer = self.sequencer
+        sequencer.advance()
+        if sequencer.halted or tensor.layout.faulty:
+            return super().show(tensor)
+        if sequencer.bodies or sequencer.waiting or tensor.dynamic:
+            return f"{super().show(tensor)} (for its values here, use `nl.device_print`)"
+        values = sequencer.datapath.read_raw(tensor).reshape(tensor.shape)
+        return f"{super().show(tensor)}\n{values}"
+
+    def _halt(self) -> None:
+        """What came before a fault still runs, and prints."""
+        self.sequencer.advance()
+        self.sequencer.halt()
+
     def report(self, fault: Fault, subject: Allocation | None = None) -> None:
         if fault.severity == "error":
-            self.sequencer.halt()
+            self._halt()
         super().report(fault, subject)
 
     def skip(self, involved: Any) -> Any:
-        self.sequencer.halt()
+        self._halt()
         for tensor in tensors_in(involved):
             _without_data(tensor).allocation.suspect = True
         return super().skip(involved)

@@ -365,3 +365,88 @@ def test_strided_torch_tensors_come_back_as_torch_tensors():
 def test_checking_does_not_import_numpy():
     script = "import sys, neuron_kit.check.calls; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize("loop", ["for _ in range(8): idle(0)", "nl.fori_loop(0, 8, idle)"])
+@pytest.mark.parametrize("slow", [0, 1])
+def test_two_cores_keep_pace_so_the_later_write_stays(slow, loop):
+    body = f"""
+    me, out = nl.program_id(0), hbm(1, 1)
+    def idle(_): tile(1, 1)
+    if me == {slow}:
+        {loop}
+    nisa.dma_copy(out, load(x[me : me + 1, :]))
+    return out
+    """
+    x = np.array([[0], [1]], np.float32)
+    assert run(body, target=Target(lnc=2), x=x).item() == slow
+
+
+def test_a_barrier_orders_batched_writes_of_the_two_cores():
+    body = """
+    me, out = nl.program_id(0), hbm(8, 8)
+    def write(rows, op):
+        result = nl.ndarray((4, 8), nl.float32)
+        nisa.tensor_tensor(result, load(x[rows, :]), load(x[rows, :]), op)
+        nisa.dma_copy(out[rows, :], result)
+    if me == 0: write(slice(0, 4), nl.add)
+    nisa.core_barrier(out, (0, 1))
+    if me == 1: write(slice(0, 4), nl.multiply)
+    nisa.core_barrier(out, (0, 1))
+    if me == 0: write(slice(4, 8), nl.add)
+    return out
+    """
+    x = whole_numbers(8, 8)
+    np.testing.assert_equal(run(body, target=Target(lnc=2), x=x), [*x[:4] ** 2, *x[4:] * 2])
+
+
+def test_a_list_that_changes_after_an_instruction_does_not_change_its_result():
+    body = """
+    me, out, total = nl.program_id(0), hbm(2, 4, 8), nl.ndarray((4, 8), nl.float32)
+    sources = [x[0], x[1]]
+    nisa.dma_compute(total, sources, reduce_op=nl.add)
+    sources[1] = x[0]
+    nisa.dma_copy(out[me], total)
+    return out
+    """
+    x = whole_numbers(2, 4, 8)
+    np.testing.assert_equal(run(body, target=Target(lnc=2), x=x), [x.sum(0)] * 2)
+
+
+@pytest.mark.parametrize("lnc", [1, 2])
+def test_print_shows_the_values_of_a_tile_where_they_are_known(lnc, capsys):
+    body = """
+    doubled = nl.multiply(load(x), 2.0)
+    print(doubled)
+    nl.fori_loop(0, 2, lambda _: print(doubled))
+    return stored(doubled)
+    """
+    run(body, target=Target(lnc=lnc), x=np.array([[1.5, 4]], np.float32))
+    printed = capsys.readouterr().out
+    assert printed.count("\n[[3. 8.]]\n") == printed.count("use `nl.device_print`") == lnc
+
+
+@pytest.mark.parametrize("fault", ["load(x[:, :9])", "1 / 0"])
+def test_what_the_first_core_prints_before_a_fault_is_shown(fault, capsys):
+    body = f"nl.device_print('before', load(x))\n{fault}\nreturn x"
+    failure(body, target=Target(lnc=2), x=np.ones((1, 1), np.float32))
+    assert capsys.readouterr().out.startswith("before\n[[1.]]")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "expression", "expected"),
+    [
+        ("int32", 2**24 + 1, "s * 3 - 2", 3 * 2**24 + 1),
+        ("int32", 7, "(100 - s) // 4 + -s % 5", 26),
+        ("int32", 2**31 - 1, "s + 1", -(2**31)),
+        ("int64", 2**53 + 1, "s * 3 + s", 2**55 + 4),
+        ("int64", 2**62, "s * 2", -(2**63)),
+    ],
+)
+def test_scalar_arithmetic_is_exact_and_wraps(dtype, value, expression, expected):
+    body = f"""
+    s, out = nisa.scalar_load(x), hbm(1, 1, dtype=x.dtype)
+    nisa.scalar_store(out, {expression})
+    return out
+    """
+    assert run(body, x=np.array([[value]], dtype)).item() == expected
