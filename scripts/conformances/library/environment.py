@@ -18,6 +18,15 @@ INERT = """boto3 botocore botocore.credentials botocore.exceptions fabric2 param
     aws_embedded_metrics.serializers.log_serializer neuronxcc neuronxcc.nki neuronxcc.starfish
     neuronxcc.starfish.support test.utils.host_management test.utils.s3_utils
     test.utils.sqs_emitter test.utils.test_orchestrator test.utils.kernel_tracer"""
+#: Printed by the repair of `moe_tkg`, so that the cases that need it can be counted.
+WRAPPED = "repair: wrapped the MX weights"
+#: Its MX loaders take only `TensorView`s, and it passes on whatever it gets.
+_WRAP_WEIGHTS = f"""\
+    if is_mx_kernel and not isinstance(expert_down_weights, TensorView):
+        print("{WRAPPED}")
+        expert_gate_up_weights = TensorView(expert_gate_up_weights)
+        expert_down_weights = TensorView(expert_down_weights)
+"""
 #: Faults of the published files: the path, a pattern and its replacement.
 REPAIRS = (
     ("src/**/core/mlp/mlp.py", r'(?s)(    """\n)\n        TKG mode supports:.*?    """\n', r"\1"),
@@ -26,6 +35,8 @@ REPAIRS = (
         r"(?m)^import pytest$",
         "import pytest\nfrom test.utils.common_dataclasses import Platforms",
     ),
+    ("src/**/moe_tkg.py", r"(?m)^(?=from \.)", "from ...utils.tensor_view import TensorView\n"),
+    ("src/**/moe_tkg.py", r"(?m)^(?=    mlp_params = )", _WRAP_WEIGHTS),
 )
 
 

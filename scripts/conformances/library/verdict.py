@@ -14,7 +14,6 @@ WARNED_SHARE = 0.05
 #: Faults of the library itself, which any NKI meets: a pattern for the error, and what is wrong.
 BROKEN_UPSTREAM = {
     r"mx_shard_H.py: .*'NoneType' object has no attribute 'dtype'": "reads an absent bias",
-    r"base_tensor": "asks a plain tensor for `base_tensor`",
     r"'module' object is not callable": "calls a module as a function",
     r"unexpected keyword argument '(is_input_swizzled|weight_dtype)'": "passes an unknown argument",
 }

@@ -14,6 +14,7 @@ from unittest.mock import MagicMock
 import numpy as np
 
 from conformances.library import manifest
+from conformances.library.environment import WRAPPED
 from conformances.library.manifest import Case
 from conformances.library_numerics.preparation import Prepared
 from neuron_kit import nki
@@ -31,6 +32,8 @@ class Result:
     ending: str
     detail: str = ""
     seconds: float = 0
+    #: Whether the kernel runs only with the repair of `moe_tkg`.
+    repaired: bool = False
 
 
 class _TimedOut(BaseException):
@@ -41,15 +44,17 @@ def simulate_case(case: Case, stored: Path, results: Path, seconds: int) -> None
     nki.install(case.target)
     signal.signal(signal.SIGPROF, _time_out)
     signal.setitimer(signal.ITIMER_PROF, seconds)
+    printed = io.StringIO()
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with contextlib.redirect_stdout(printed):
             ending, detail = _diagnosed(case, stored)
     except _TimedOut:
         ending, detail = "timed out", f"it needs more than {seconds} s"
     except Exception as error:
         ending, detail = "error", _describe(error)
     signal.setitimer(signal.ITIMER_PROF, 0)
-    manifest.append(results, Result(case.test, ending, detail, time.process_time()))
+    repaired = WRAPPED in printed.getvalue()
+    manifest.append(results, Result(case.test, ending, detail, time.process_time(), repaired))
 
 
 def _time_out(*_):

@@ -27,6 +27,8 @@ def summarise(
         endings = Counter(_cause(chosen[case]) for case in cases)
         figures[f"{name} cases"] = len(cases)
         figures |= {f"{name}: {ending}": count for ending, count in endings.most_common()}
+        repaired = sum(chosen[case].repaired and is_settled(chosen[case]) for case in cases)
+        figures[f"{name}: passes that need the repair of moe_tkg"] = repaired
         passed = endings[PASSED] + endings[RAN]
         judged = len(cases) - endings["collectives"]
         if passed < share * judged:
