@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from neuron_kit import nki
 from neuron_kit.arguments import TensorSpec
 from neuron_kit.check.cases import describe_target
 from neuron_kit.check.plan import plan_check
-from neuron_kit.config import load_config, retarget
+from neuron_kit.config import Config, load_config, retarget
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.load.inputs import parse_inputs
@@ -25,6 +25,9 @@ from neuron_kit.load.source import SourceFault, read_source
 from neuron_kit.nki.tracer import active
 from neuron_kit.paths import find_workspace
 from neuron_kit.render.text import render_diagnostic
+from neuron_kit.run.inside import journal
+from neuron_kit.run.inside.launcher import place_of
+from neuron_kit.run.inside.targets import run_settings, target_for
 from neuron_kit.target import Target
 from neuron_kit.verify.arrays import to_array
 from neuron_kit.verify.outcome import BadReference, Rejected
@@ -53,7 +56,7 @@ class LoadedKernel:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """What the kernel returns, with NumPy arrays for tensors. The arguments are not changed."""
-        with _kit_nki(self._target):
+        with self._running():
             return run_simulated(self._function, self._named(args, kwargs), self._target).outputs
 
     def verify(
@@ -70,11 +73,16 @@ class LoadedKernel:
         `inputs` is written like `# inputs:`, or holds the arguments themselves by name.
         """
         example = parse_inputs(inputs) if isinstance(inputs, str) else self._named((), inputs)
-        with _kit_nki(self._target):
+        with self._running():
             outcome = Trial(self._function, reference, self._target, seed, rtol, atol).run(example)
         if outcome.status != "passed":
             raise KernelError(outcome.diagnostics)
         return [replace(each, kernel=self._function.__name__) for each in outcome.comparisons]
+
+    def _running(self) -> AbstractContextManager[None]:
+        if run_settings():
+            journal.note({**place_of(self._function), "tested": True})
+        return _kit_nki(self._target)
 
     def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         def array(value: Any) -> Any:
@@ -99,8 +107,17 @@ def load_kernel(
     file = Path(path).resolve()
     if not file.is_file():
         raise KitError(f"cannot load {path}: no such file")
-    request = plan_check(file, load_config(find_workspace(file.parent)))
-    chosen = retarget(request.plan_for(name).target, target, lnc)
+    workspace, run = find_workspace(file.parent), run_settings()
+    if run and run["workspace"] == (workspace and str(workspace)):
+        # The run has read the configuration, for which the project may have no YAML reader.
+        request = plan_check(file, Config(workspace, python_path=tuple(run["python_path"])))
+        recorded = {kernel: each.lnc for kernel, each in request.launched_as.items()}
+        cores = None if run["lnc_given"] else run["launched_as"].get(str(file), recorded).get(name)
+        base = target_for(str(file), name, cores)
+    else:
+        request = plan_check(file, load_config(workspace))
+        base = request.plan_for(name).target
+    chosen = retarget(base, target, lnc)
     with _kit_nki(chosen):
         return LoadedKernel(Loader(request.search_paths).load(read_source(file), name), chosen)
 

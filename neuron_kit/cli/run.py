@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from neuron_kit.config import load_config, nki_release
 from neuron_kit.errors import KitError
 from neuron_kit.paths import find_workspace
 from neuron_kit.render.runs import run_json, run_text
-from neuron_kit.run.interpreter import find_interpreter, provide_libraries
+from neuron_kit.run.interpreter import find_interpreter, project_top, provide_libraries
 from neuron_kit.run.process import launch_settings, run_program
 from neuron_kit.run.recording import conclude
 from neuron_kit.run.summary import RunSummary
@@ -47,12 +48,12 @@ def command(
     """
     here = Path.cwd()
     if not module and not Path(program).exists():
-        raise KitError(f"cannot run {program}: no such file. For a module, use `-m {program}`")
+        raise KitError(f"cannot run {program}: no such file{_hint(program)}")
     folder = here if module else Path(program).resolve().parent
     config = load_config(find_workspace(folder) or find_workspace(here))
     root = config.workspace or here
     settings = launch_settings(config, target, lnc, nki and nki_release(nki))
-    interpreter = find_interpreter(root, python)
+    interpreter = find_interpreter(config.workspace or project_top(folder, here), python, folder)
     libraries = provide_libraries(interpreter, lambda text: click.echo(text, err=True))
     status, events = run_program(
         [interpreter.path, "-m" if module else "--", program, *arguments],
@@ -68,3 +69,10 @@ def command(
     else:
         echo_json(run_json(summary, here))
     sys.exit(status or (2 if summary.recording_fault else 0))
+
+
+def _hint(program: str) -> str:
+    if re.fullmatch(r"python[\d.]*", program):
+        return f". Leave `{program}` out, or choose an interpreter with --python"
+    is_module = re.fullmatch(r"[\w.]+", program) and not program.endswith(".py")
+    return f". For a module, use `-m {program}`" if is_module else ""

@@ -12,6 +12,11 @@ from neuron_kit.report import FileReport
 from neuron_kit.run.summary import KernelRun, RunSummary
 
 MOST_UNREACHED = 30
+_UNLAUNCHED = {
+    "tested": "only run by neuron_kit.testing",
+    "inlined": "only called by other kernels",
+    "never": "never reached",
+}
 
 
 def run_text(summary: RunSummary, base: Path) -> str:
@@ -24,13 +29,14 @@ def run_text(summary: RunSummary, base: Path) -> str:
     launched = [kernel for kernel in summary.kernels if kernel.reached == "launched"]
     for kernel in launched:
         basis = f"simulated on the CPU, not compiled; assumed {' and '.join(kernel.assumed)}"
-        lines.append(f"{kernel.status}: {subject(kernel)} ({basis})")
+        verdict = f"{kernel.status}: {subject(kernel)}"
+        lines.append(f"{verdict} ({basis})" if kernel.assumed else verdict)
         lines += [f"  recorded {inputs}" for inputs in kernel.recorded]
         if kernel.reason:
             lines.append(f"  not recorded: {kernel.reason}")
-    if not launched:
+    if all(kernel.reached == "never" for kernel in summary.kernels):
         lines.append("No kernel was launched.")
-    for reached, label in (("inlined", "only called by other kernels"), ("never", "never reached")):
+    for reached, label in _UNLAUNCHED.items():
         kernels = [kernel for kernel in summary.kernels if kernel.reached == reached]
         lines += [
             f"{label}: {subject(kernel)}" + (f" ({kernel.reason})" if kernel.reason else "")

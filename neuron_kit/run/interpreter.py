@@ -10,7 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from neuron_kit.errors import KitError
 from neuron_kit.paths import user_home
 
 NEEDED = ("numpy", "ml_dtypes")
+PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 PROBE_SECONDS = 60
 INSTALL_SECONDS = 600
 _PROBE = """
@@ -42,14 +43,19 @@ class Interpreter:
     numpy: str | None
 
 
-def find_interpreter(root: Path, chosen: str | None) -> Interpreter:
+def find_interpreter(root: Path, chosen: str | None, start: Path | None = None) -> Interpreter:
+    """It runs the project's code, so it is for commands that the user gave, and never for a save.
+
+    An environment between `start` and `root` wins over `root`'s.
+    """
     if chosen:
         inside = Path(chosen, "bin", "python")
         path = str(inside) if inside.exists() else shutil.which(chosen)
         if not path:
             raise KitError(f"--python: {chosen} is neither an interpreter nor an environment")
         return _probe(os.path.abspath(path))
-    for environment in _environments(root):
+    inner = [up for up in (start, *start.parents) if root in up.parents] if start else []
+    for environment in _environments([*inner, root]):
         if os.path.lexists(python := environment / "bin" / "python"):
             return _probe(str(python))
     # A Python without NumPy is the system's, not one that kernels are developed in.
@@ -62,8 +68,19 @@ def find_interpreter(root: Path, chosen: str | None) -> Interpreter:
     return _probe(sys.executable)
 
 
-def _environments(root: Path) -> Iterator[Path]:
-    yield from (root / name for name in ENVIRONMENT_FOLDERS)
+def project_top(start: Path, here: Path) -> Path:
+    """The project of a program in `start`, where there is no workspace to say.
+
+    Asking to run a program is consent to run its project's interpreter, and no other folder's.
+    """
+    for folder in (start, *start.parents):
+        if any(os.path.exists(folder / mark) for mark in PROJECT_MARKS):
+            return folder
+    return here if start.is_relative_to(here) else start
+
+
+def _environments(folders: Sequence[Path]) -> Iterator[Path]:
+    yield from (folder / name for folder in folders for name in ENVIRONMENT_FOLDERS)
     yield from map(Path, filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX"))))
 
 

@@ -17,21 +17,30 @@ from neuron_kit.check.plan import plan_check
 from neuron_kit.config import Config, retarget
 from neuron_kit.run.inside import variables
 from neuron_kit.run.inside.journal import read_events
+from neuron_kit.run.inside.targets import exported_chip, exported_lnc
 
 
 def launch_settings(
     config: Config, target: str | None, lnc: int | None, nki: str | None
 ) -> dict[str, Any]:
     """The configuration's targets as plain data, since the project may have no YAML reader."""
-    exported = os.environ.get(variables.TARGET, "").lower() or None
-    chip = target or exported
-    files = {}
+    chip = target or exported_chip()
+    cores = lnc or exported_lnc(retarget(config.target, chip, None, nki))
+    files, launched_as = {}, {}
     for file in {entry.file for entry in config.kernels}:
-        request = plan_check(file, config, target=chip, lnc=lnc, nki=nki)
+        request = plan_check(file, config, target=chip, lnc=cores, nki=nki)
         plans = {"": request.default, **request.named}
         files[request.file] = {name: asdict(plan.target) for name, plan in plans.items()}
-    default = retarget(config.target, chip, lnc, nki)
-    return {"default": asdict(default), "files": files, "forced": bool(target)}
+        launched_as[request.file] = {name: each.lnc for name, each in request.launched_as.items()}
+    return {
+        "default": asdict(retarget(config.target, chip, cores, nki)),
+        "files": files,
+        "launched_as": launched_as,
+        "target_given": bool(target),
+        "lnc_given": bool(lnc),
+        "workspace": config.workspace and str(config.workspace),
+        "python_path": config.python_path,
+    }
 
 
 def run_program(
@@ -65,10 +74,11 @@ def run_program(
 
 def _wait(program: subprocess.Popen[bytes]) -> int:
     # The terminal sends Ctrl-C to the program too, and a debugger there may carry on after it.
-    interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    terminate = signal.signal(signal.SIGTERM, lambda *_: program.terminate())
+    before = {each: signal.signal(each, signal.SIG_IGN) for each in (signal.SIGINT, signal.SIGQUIT)}
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        before[each] = signal.signal(each, lambda number, _: program.send_signal(number))
     try:
         return program.wait()
     finally:
-        signal.signal(signal.SIGINT, interrupt)
-        signal.signal(signal.SIGTERM, terminate)
+        for each, handler in before.items():
+            signal.signal(each, handler)

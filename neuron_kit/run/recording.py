@@ -67,7 +67,7 @@ def conclude(
     for key in sorted(by_function.keys() - claimed):
         run, _ = _account(key, by_function[key])
         if run.reached == "launched":
-            run.reason = "`check` does not find it as a kernel of this project"
+            run.reason = run.reason or "`check` does not find it as a kernel of this project"
             runs[key] = run
     summary.kernels = list(runs.values())
     if record:
@@ -101,8 +101,13 @@ def _account(key: Key, events: Sequence[Event]) -> tuple[KernelRun, set[Recorded
         statuses = {event["status"] for event in launches}
         run.reached = "launched"
         run.status = next(s for s in ("failed", "unchecked", "passed") if s in statuses)
-        run.assumed = sorted({str(Target(**event["target"])) for event in launches})
+        targets = filter(None, (event["target"] for event in launches))
+        run.assumed = sorted({str(Target(**fields)) for fields in targets})
         run.reason = next(filter(None, (event["reason"] for event in launches)), None)
+    elif any("started" in event for event in events):
+        run.reached, run.reason = "launched", "its process ended during the call"
+    elif any("tested" in event for event in events):
+        run.reached = "tested"
     return run, {
         RecordedCall(event["inputs"], event["target"]["target"], event["target"]["lnc"])
         for event in launches

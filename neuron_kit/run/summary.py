@@ -15,7 +15,7 @@ class KernelRun:
     name: str
     #: Of its simulated calls. It says nothing of their values, which are the program's to judge.
     status: Status = "unchecked"
-    reached: Literal["launched", "inlined", "never"] = "never"
+    reached: Literal["launched", "tested", "inlined", "never"] = "never"
     #: The targets of its calls.
     assumed: list[str] = field(default_factory=list)
     #: The example inputs that it now has from this run and earlier ones.

@@ -1,5 +1,6 @@
 import json
 import random
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -11,6 +12,7 @@ import pytest
 
 from neuron_kit.check.recorded import RecordedCall
 from neuron_kit.run.choice import MOST_CALLS, choose_calls
+from neuron_kit.run.interpreter import find_interpreter, project_top
 
 KERNELS = """\
 import nki
@@ -133,6 +135,7 @@ assert [result[0, 0] for result in results] == list(range(0, 80, 2))
 def test_a_child_with_its_own_environment_stays_in_the_run(run):
     child = START + "twice(a)"
     code = f"subprocess.check_call([sys.executable, '-c', {child!r}], env={{'PYTHONPATH': '.'}})"
+    code += "\nimport os; subprocess.check_call(['true'], env=os.environb)"
     assert "recorded a=float32[8,4]" in run(f"import subprocess, sys\n{code}").stderr
 
 
@@ -175,8 +178,13 @@ def test_the_projects_environment_gains_only_the_kit_and_ml_dtypes(run, project)
 import importlib.util, ml_dtypes, sys
 assert ".venv" in sys.prefix and not importlib.util.find_spec("click")
 assert twice(a.astype(ml_dtypes.bfloat16))[7, 3] == 62
+from neuron_kit.testing import load_kernel
+load_kernel("kernels.py", "halves", lnc=2).verify(lambda a: a, "a=float32[8,4]")
+assert not importlib.util.find_spec("yaml")
 """
-    assert "recorded a=bfloat16[8,4]" in run(code, python=()).stderr
+    listed = run(code, python=()).stderr
+    assert "recorded a=bfloat16[8,4]" in listed
+    assert "only run by neuron_kit.testing: kernels.py:halves" in listed
     assert [path for path in sorted(packages.iterdir()) if path.name != "__pycache__"] == before
     assert subprocess.run([project / ".venv/bin/python", "-c", "import nki"]).returncode
 
@@ -196,7 +204,11 @@ from concurrent.futures import ThreadPoolExecutor
 x = torch.ones(8, 4, dtype=torch.bfloat16, device=xm.xla_device()).to("xla:0").to(device="neuron")
 torch.nn.Linear(2, 2).to("neuron").to(torch.device("xla", 0))
 ThreadPoolExecutor().submit(x.to, "xla").result()
-y = twice(x)
+torch.save(x, "x.pt")
+with torch.autocast("xla", dtype=torch.bfloat16):
+    assert (x.float() @ x.float().T).dtype == torch.bfloat16
+xm.set_rng_state(xm.get_rng_state(), "xla"); xm.rendezvous(torch_xla.__version__)
+y = torch.compile(twice, backend="neuron")(torch.load("x.pt", map_location="xla"))
 xm.mark_step(); torch.neuron.synchronize()
 print(y.cpu().sum())
 torch_neuronx.trace(None, x)
@@ -206,7 +218,94 @@ torch_neuronx.trace(None, x)
     assert "needs a Neuron device: torch_neuronx.trace" in result.stderr
 
 
-def test_a_running_watcher_takes_up_the_recorded_calls(run, kit):
+def test_the_sdks_variables_choose_the_target_unless_an_option_does(run, monkeypatch):
+    monkeypatch.setenv("NEURON_PLATFORM_TARGET_OVERRIDE", "gen4")
+    code = "import os\nos.environ['NEURON_LOGICAL_NC_CONFIG'] = '2'\nhalves(a)"
+    assert "assumed trn3, LNC 2" in run(code, "--no-record").stderr
+    assert "assumed trn2, LNC 1" in run(code, "--lnc", "1", "--target", "trn2", status=1).stderr
+    monkeypatch.setenv("NEURON_PLATFORM_TARGET_OVERRIDE", "trn9")
+    assert "NEURON_PLATFORM_TARGET_OVERRIDE is 'trn9'" in run("", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("stop", "status", "reason"),
+    [
+        ("os.killpg(0, signal.SIGINT)", 128 + signal.SIGINT, "KeyboardInterrupt"),
+        ("os.kill(os.getppid(), signal.SIGHUP)", 128 + signal.SIGHUP, "its process ended"),
+        ("breakpoint()", 1, "the debugger was quit"),
+    ],
+)
+def test_an_interrupted_kernel_is_unchecked(run, stop, status, reason):
+    code = f"""
+import os, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+@nki.jit
+def slow(a):
+    {stop}
+    time.sleep(60)
+slow(a)
+"""
+    result = run(code, "--format", "json", status=status, input="q\n", start_new_session=True)
+    (slow,) = (each for each in json.loads(result.stdout)["kernels"] if each["name"] == "slow")
+    assert (slow["status"], slow["reached"]) == ("unchecked", "launched")
+    assert reason in slow["reason"]
+
+
+JAX_STAND_IN = """
+import numpy as np
+from types import SimpleNamespace as Namespace
+
+class Array(np.ndarray): ...
+class Tracer(Array): ...
+
+def tree_leaves(tree):
+    if isinstance(tree, tuple | dict):
+        items = tree.values() if isinstance(tree, dict) else tree
+        return [leaf for item in items for leaf in tree_leaves(item)]
+    return [tree]
+
+core = Namespace(Tracer=Tracer)
+numpy = Namespace(asarray=lambda array: array.view(Array))
+tree_util = Namespace(tree_leaves=tree_leaves, tree_map=lambda function, leaf: function(leaf))
+"""
+
+
+def test_jax_arrays_come_back_as_such_and_traced_ones_are_refused(run, project):
+    (project / "jax.py").write_text(JAX_STAND_IN)
+    code = """
+import jax, jax_neuronx
+print(type(twice(a)).__name__, type(twice(a=jax.numpy.asarray(a))).__name__)
+twice(a.view(jax.Tracer))
+"""
+    result = run(code, "--no-record", status=1)
+    assert result.stdout == "ndarray Array\n"
+    assert "not recorded: a kernel cannot be simulated under `jax.jit`" in result.stderr
+
+
+def test_only_the_programs_own_project_gives_the_interpreter(tmp_path):
+    ours, other = tmp_path / "ours", tmp_path / "other"
+    for folder in (ours, ours / "part", other):
+        (folder / ".venv/bin").mkdir(parents=True)
+        (folder / ".venv/bin/python").symlink_to(sys.executable)
+    (ours / "pyproject.toml").touch()
+
+    def owner(start, here):
+        return Path(find_interpreter(project_top(start, here), None, start).path).parents[2]
+
+    assert owner(ours / "tests", here=other) == owner(ours / "tests", here=ours / "tests") == ours
+    assert owner(ours / "part/tests", here=ours) == ours / "part"
+    assert owner(other / "tests", here=other) == other
+    assert owner(tmp_path / "elsewhere", here=other) != other
+
+
+def test_a_running_watcher_takes_up_the_recorded_calls_and_never_starts_the_projects_python(
+    run, kit, project
+):
+    python = project / ".venv/bin/python"
+    python.parent.mkdir(parents=True)
+    python.write_text('#!/bin/sh\ntouch "$0.ran"\n')
+    python.chmod(0o755)
     assert kit("init", ".").returncode == 0
     try:
         kit("hook", "SessionStart", input="{}")
@@ -215,12 +314,14 @@ def test_a_running_watcher_takes_up_the_recorded_calls(run, kit):
         assert verdicts(kit, "status")["twice"] == "passed"
     finally:
         kit("watch", "--stop")
+    assert list(python.parent.iterdir()) == [python]
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["pytest"], "use `-m pytest`"),
+        (["python3", "kernels.py"], "Leave `python3` out"),
         (["--python", "kernels.py", "kernels.py"], "neither an interpreter nor an environment"),
         (["--target", "trn1", "--lnc", "2", "kernels.py"], "one core"),
     ],

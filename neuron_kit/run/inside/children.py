@@ -18,7 +18,8 @@ def follow_children(inherited: dict[str, str]) -> None:
 
     @wraps(start)
     def start_in_run(process: Any, args: Any, *more: Any, **options: Any) -> None:
-        given = os.environ if options.get("env") is None else options["env"]
+        chosen = os.environ if options.get("env") is None else options["env"]
+        given = {os.fsdecode(name): value for name, value in chosen.items()}
         paths = os.fsdecode(given.get("PYTHONPATH", ""))
         lost = variables.BOOT_FOLDER not in paths or variables.FOLDER not in given
         # Another program's deliberately bare environment stays bare.

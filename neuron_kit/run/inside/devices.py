@@ -21,6 +21,8 @@ class DeviceModule(ModuleType):
     """Any name can be imported from it. Calling one that has no meaning on a CPU raises."""
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__version__":  # Each of these packages is numbered after its framework.
+            return importlib.import_module("jax" if "jax" in self.__name__ else "torch").__version__
         if name.startswith("__"):
             raise AttributeError(name)
         return _ON_CPU.get(name) or DeviceModule(f"{self.__name__}.{name}")
@@ -49,6 +51,10 @@ def _cpu(*args: Any, **kwargs: Any) -> Any:
     return importlib.import_module("torch").device("cpu")
 
 
+def _seed(seed: int, device: object = None) -> None:
+    importlib.import_module("torch").manual_seed(seed)
+
+
 def _optimizer_step(optimizer: Any, barrier: bool = False, optimizer_args: Any = None) -> Any:
     return optimizer.step(**optimizer_args or {})
 
@@ -60,7 +66,9 @@ _ON_CPU: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("device_count", "world_size", "xrt_world_size"), _always(1)),
     **dict.fromkeys(("get_ordinal", "global_ordinal", "current_device"), _always(0)),
     **dict.fromkeys(("is_available", "is_master_ordinal"), _always(True)),
-    **dict.fromkeys(("manual_seed", "set_rng_state"), _from("torch", "manual_seed")),
+    **dict.fromkeys(("manual_seed", "set_rng_state"), _seed),
+    **dict.fromkeys(("rendezvous", "clear_all", "clear_metrics", "clear_counters"), _always(None)),
+    "get_rng_state": lambda *args, **kwargs: importlib.import_module("torch").initial_seed(),
     "get_platform_target": lambda: os.environ[variables.TARGET],
     "master_print": print,
     "nki_jit": _from("nki", "jit"),

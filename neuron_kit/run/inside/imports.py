@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_DEVICE_PACKAGES = ("torch_xla", "torch_neuronx")
+_DEVICE_PACKAGES = ("torch_xla", "torch_neuronx", "jax_neuronx")
 
 
 def install() -> None:

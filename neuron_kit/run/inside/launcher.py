@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import json
 import os
 import sys
 import time
@@ -19,70 +18,72 @@ from neuron_kit.errors import KitError
 from neuron_kit.nki.kernel import Kernel, inlined
 from neuron_kit.nki.source import is_internal
 from neuron_kit.nki.tracer import active
-from neuron_kit.run.inside import journal, variables
+from neuron_kit.run.inside import journal
 from neuron_kit.run.inside.describe import describe_call
-from neuron_kit.target import Target
+from neuron_kit.run.inside.frameworks import converter_for, uncompiled
+from neuron_kit.run.inside.targets import target_for
 
 PROGRESS_SECONDS = 5.0
 
 
 def start() -> ModuleType:
-    launcher = _Launcher(json.loads((journal.FOLDER / variables.SETTINGS_FILE).read_text()))
-    nki.install(launcher.target_for(None))
-    active.launch = launcher.launch
+    nki.install(target_for("", "", None))
+    active.launch = _launch
     return sys.modules["nki"]
 
 
-class _Launcher:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._settings = settings
+def _launch(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    __tracebackhide__ = True
+    return uncompiled(_simulate)(kernel, args, kwargs)
 
-    def target_for(self, kernel: Kernel | None) -> Target:
-        fields = default = self._settings["default"]
-        if kernel:
-            place = _place(kernel.func)
-            entries = self._settings["files"].get(place["file"], {})
-            fields = entries.get(place["function"]) or entries.get("") or default
-        exported = os.environ.get(variables.TARGET, "").lower()
-        if exported and exported != default["target"] and not self._settings["forced"]:
-            fields = {**fields, "target": exported}
-        return Target(**{**fields, "lnc": (kernel and kernel.lnc) or fields["lnc"]})
 
-    def launch(self, kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        __tracebackhide__ = True
-        from neuron_kit.simulate import Options, SimulationError, simulate
+def _simulate(kernel: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    __tracebackhide__ = True
+    from neuron_kit.simulate import Options, SimulationError, simulate
 
-        target, place = self.target_for(kernel), _place(kernel.func)
+    place = place_of(kernel.func)
+    # First, since Ctrl-C, a crash or a kill may end the call.
+    journal.note({**place, "started": True})
+    target = None
 
-        def note(status: str, found: Sequence[Diagnostic], **more: str | None) -> None:
-            diagnostics = [asdict(replace(each, kernel=place["function"])) for each in found]
-            call = {"status": status, "target": asdict(target), "inputs": None, "reason": None}
-            journal.note({**place, **call, **more, "diagnostics": diagnostics})
-            while inlined:
-                journal.note(_place(inlined.pop()))
+    def note(status: str, found: Sequence[Diagnostic], **more: str | None) -> None:
+        diagnostics = [asdict(replace(each, kernel=place["function"])) for each in found]
+        call = {"status": status, "target": target and asdict(target), "inputs": None}
+        journal.note({**place, **call, "reason": None, **more, "diagnostics": diagnostics})
+        while inlined:
+            journal.note(place_of(inlined.pop()))
 
-        try:
-            options = Options(progress=_progress(place["function"]))
-            result = simulate(kernel, args, kwargs, target, options)
-        except SimulationError as error:
-            errors = [found for found in error.diagnostics if found.severity == "error"]
+    try:
+        target = target_for(place["file"], place["function"], kernel.lnc)
+        convert = converter_for((args, kwargs))
+        options = Options(progress=_progress(place["function"]))
+        result = simulate(kernel, args, kwargs, target, options)
+    except SimulationError as error:
+        errors = [found for found in error.diagnostics if found.severity == "error"]
+        raised: BaseException = error.with_traceback(None)
+        cause = error.__cause__
+        if cause and type(cause).__name__ == "BdbQuit":
+            note("unchecked", (), reason="the debugger was quit")
+            raised = cause
+        else:
             note("failed" if errors else "unchecked", error.diagnostics)
-            raised: BaseException = error.with_traceback(None)
             # Tests expect a kernel's own `assert` or `raise` to reach them as it is.
-            cause = error.__cause__
             if cause and len(errors) == 1 and _raised_by_user(cause):
                 raised = cause
-        except Exception as error:
-            note("unchecked", (), reason=f"the call raised {error!r}")
-            raise
-        else:
-            try:
-                inputs, reason = describe_call(kernel.func, args, kwargs), None
-            except KitError as error:
-                inputs, reason = None, str(error)
-            note("passed", result.diagnostics, inputs=inputs, reason=reason)
-            return result.outputs
-        raise raised
+    except KitError as error:
+        note("unchecked", (), reason=str(error))
+        raise
+    except BaseException as error:
+        note("unchecked", (), reason=f"the call raised {error!r}")
+        raise
+    else:
+        try:
+            inputs, reason = describe_call(kernel.func, args, kwargs), None
+        except KitError as error:
+            inputs, reason = None, str(error)
+        note("passed", result.diagnostics, inputs=inputs, reason=reason)
+        return convert(result.outputs)
+    raise raised
 
 
 def _raised_by_user(error: BaseException) -> bool:
@@ -90,7 +91,7 @@ def _raised_by_user(error: BaseException) -> bool:
     return bool(frames) and not is_internal(frames[-1].f_code)
 
 
-def _place(function: Callable[..., Any]) -> dict[str, str]:
+def place_of(function: Callable[..., Any]) -> dict[str, str]:
     code = getattr(inspect.unwrap(function), "__code__", None)
     if code is None:
         return {"file": "<unknown>", "function": type(function).__name__}

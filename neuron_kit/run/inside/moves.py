@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from neuron_kit.run.inside.devices import DeviceModule
 
 _DEVICES = ("xla", "neuron")
+_BACKENDS = ("neuron", "openxla")
 #: They take a device by position. Everything else calls it `device=`.
 _MOVES = (torch.Tensor.to, torch._C._nn._parse_to)
 
@@ -20,6 +21,9 @@ _MOVES = (torch.Tensor.to, torch._C._nn._parse_to)
 def keep_on_cpu() -> None:
     vars(torch)["neuron"] = DeviceModule("torch.neuron")
     _OnCpu().__enter__()  # type: ignore[no-untyped-call]
+    torch.serialization.register_package(0, lambda storage: None, _load_on_cpu)
+    _autocast_on_cpu()
+    _compile_nothing_for_the_device()
     start = threading.Thread.start
 
     # A mode holds for one thread.
@@ -29,6 +33,33 @@ def keep_on_cpu() -> None:
         start(thread)
 
     threading.Thread.start = start_on_cpu  # type: ignore[method-assign,assignment]
+
+
+def _load_on_cpu(storage: Any, location: str) -> Any:
+    return storage if _is_device(location) else None
+
+
+def _autocast_on_cpu() -> None:
+    """Otherwise the region would silently stay in float32."""
+    initialise = torch.autocast.__init__
+
+    @wraps(initialise)
+    def on_cpu(region: Any, device_type: str, *args: Any, **kwargs: Any) -> None:
+        initialise(region, "cpu" if _is_device(device_type) else device_type, *args, **kwargs)
+
+    torch.autocast.__init__ = on_cpu  # type: ignore[method-assign,assignment]
+
+
+def _compile_nothing_for_the_device() -> None:
+    compile_: Any = torch.compile
+
+    @wraps(compile_)
+    def compile_on_cpu(model: Any = None, **options: Any) -> Any:
+        if options.get("backend") in _BACKENDS:
+            return (lambda later: later) if model is None else model
+        return compile_(model, **options)
+
+    torch.compile = compile_on_cpu
 
 
 def _on_cpu(function: Callable[[], None]) -> Callable[[], None]:
