@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import math
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -46,12 +48,15 @@ class KernelError(AssertionError):
         self.diagnostics = diagnostics
         super().__init__("\n\n".join(render_diagnostic(each, Path.cwd()) for each in diagnostics))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.diagnostics,)
+
 
 class LoadedKernel:
     """A kernel that runs in the simulator. `load_kernel` makes one."""
 
     def __init__(self, function: Callable[..., Any], target: Target) -> None:
-        self._function = function
+        self._function = _taking_names(function)
         self._target = target
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -72,6 +77,9 @@ class LoadedKernel:
 
         `inputs` is written like `# inputs:`, or holds the arguments themselves by name.
         """
+        for name, value in (("seed", seed), ("rtol", rtol), ("atol", atol)):
+            if value is not None and not 0 <= value < math.inf:
+                raise KitError(f"`{name}` must be a finite number, zero or more, not {value}")
         example = parse_inputs(inputs) if isinstance(inputs, str) else self._named((), inputs)
         with self._running():
             outcome = Trial(self._function, reference, self._target, seed, rtol, atol).run(example)
@@ -119,7 +127,27 @@ def load_kernel(
         base = request.plan_for(name).target
     chosen = retarget(base, target, lnc)
     with _kit_nki(chosen):
-        return LoadedKernel(Loader(request.search_paths).load(read_source(file), name), chosen)
+        function = Loader(request.search_paths).load(read_source(file), name)
+    if not callable(function):
+        raise KitError(f"`{name}` in {path} is not a function")
+    return LoadedKernel(function, chosen)
+
+
+def _taking_names(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Simulation passes everything by name, which `*tensors` and `a, /` would refuse."""
+    signature = inspect.signature(inspect.unwrap(kernel))
+    unnamed = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.POSITIONAL_ONLY)
+    if not any(each.kind in unnamed for each in signature.parameters.values()):
+        return kernel
+
+    @wraps(kernel, updated=())
+    def wrapper(**arguments: Any) -> Any:
+        call = signature.bind_partial()
+        call.arguments.update((k, v) for k, v in arguments.items() if k in signature.parameters)
+        others = {k: v for k, v in arguments.items() if k not in signature.parameters}
+        return kernel(*call.args, **call.kwargs, **others)
+
+    return wrapper
 
 
 @contextmanager
