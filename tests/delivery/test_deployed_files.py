@@ -121,6 +121,9 @@ def row{number}(a):
     y = nl.load(a)
     v = nl.load(a[:, 0:1])
     d = nl.ndarray(a.shape, dtype=nl.float32, buffer=nl.{"psum" if "PSUM" in remark else "sbuf"})
+    mask = nl.ndarray(a.shape, dtype=nl.uint8, buffer=nl.sbuf)
+    nisa.memset(dst=mask, value=1)
+    nisa.memset(dst=d, value=0)
     {call}
     out = nl.ndarray(a.shape, dtype=a.dtype, buffer=nl.shared_hbm)
     nisa.dma_copy(dst=out, src=x)
