@@ -32,7 +32,10 @@ def stored_at(cache: Path, case: Case) -> Path:
 
 
 def prepare(cache: Path, file: Path, cases: list[Case], seconds: int) -> None:
+    from nkilib_src.nkilib.core.attention import attention_cte_torch as attention
     from test.integration.nkilib.utils import tensor_generators
+
+    from conformances.library_numerics.attention import in_blocks
 
     def keep(case: Case, call) -> None:
         try:
@@ -46,6 +49,7 @@ def prepare(cache: Path, file: Path, cases: list[Case], seconds: int) -> None:
         write_atomically(stored_at(cache, case), content)
 
     tensor_generators.generate_stabilized_mx_data = _mx_data
+    attention.attention_cte_torch_ref = in_blocks(attention.attention_cte_torch_ref)
     # The same sums through BLAS: the MX references take minutes without it.
     np.einsum = partial(np.einsum, optimize=True)
     collection.INPUT_SECONDS = seconds
