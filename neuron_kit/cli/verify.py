@@ -8,19 +8,22 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from neuron_kit.check.request import CheckRequest
 from neuron_kit.cli.check import kernel_options, plan_paths, require_kernel, time_limit_option
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import print_reports
 from neuron_kit.config import REFERENCE_FORM
 from neuron_kit.errors import KitError
+from neuron_kit.paths import find_workspace
 from neuron_kit.render.documents import reports_json
 from neuron_kit.render.text import printable
+from neuron_kit.run.interpreter import find_interpreter, project_top, provide_libraries
 from neuron_kit.verify import Comparison, Options, Verification, verify_file
 
 #: Seconds between two lines of progress.
@@ -55,6 +58,7 @@ def _reference(context: object, option: object, text: str | None) -> str | None:
 @click.option("--rtol", type=float, callback=_tolerance, help="Relative tolerance.")
 @click.option("--atol", type=float, callback=_tolerance, help="Absolute tolerance.")
 @click.option("--shapes", is_flag=True, help="Sweep sizes, and report the smallest that fails.")
+@click.option("--python", metavar="PATH", help="An interpreter or a virtual environment.")
 @click.option("--device", is_flag=True, help="Run on Trainium, through the Neuron SDK.")
 @click.option("--sdk", metavar="PATH", help="With --device: the SDK's environment.")
 @click.option("--remote", metavar="SSH_ALIAS", help="With --device: the host to run on.")
@@ -67,6 +71,7 @@ def command(
     rtol: float | None,
     atol: float | None,
     shapes: bool,
+    python: str | None,
     device: bool,
     sdk: str | None,
     remote: str | None,
@@ -82,9 +87,39 @@ def command(
         from neuron_kit.sdk.execute import on_device
 
         runs = [(request, on_device(request, options, sdk, remote)) for request, _ in runs]
-    results = [verify_file(*run, progress=_progress()) for run in runs]
+    results = [_verify(*run, python) for run in runs]
     require_kernel(choice["kernel"], choice["paths"], [result.report for result in results])
     sys.exit(_print(results, output_format))
+
+
+def _verify(request: CheckRequest, options: Options, chosen: str | None) -> Verification:
+    """The kit's interpreter goes first: it is the one that verifies on save, and it needs nothing
+    downloaded. The project's takes over if a package, such as torch, is missing there."""
+    first = None if chosen else verify_file(request, options, progress=_progress())
+    if first and not first.lacks_package:
+        return first
+    try:
+        folder = Path(request.file).parent
+        root = find_workspace(folder) or project_top(folder, Path.cwd())
+        python = find_interpreter(root, chosen, folder)
+        if first and Path(python.path).parent == Path(sys.executable).parent:
+            return first
+        libraries = provide_libraries(python, _say)
+    except KitError as error:
+        if not first:
+            raise
+        _say(f"The project's interpreter cannot supply a missing package: {error}")
+        return first
+    if first:
+        _say(f"Verifying in {python.path}, for the packages that the kit's interpreter lacks.")
+    options = replace(options, python=python.path, libraries=(str(libraries),) if libraries else ())
+    second = verify_file(request, options, progress=_progress())
+    # It may lack what the kit's has, for the file's other kernels.
+    return first if first and len(first.comparisons) > len(second.comparisons) else second
+
+
+def _say(text: str) -> None:
+    click.echo(printable(text), err=True)
 
 
 def _progress() -> Callable[[str], None]:
@@ -94,7 +129,7 @@ def _progress() -> Callable[[str], None]:
         nonlocal last
         if time.monotonic() - last >= PROGRESS_INTERVAL:
             last = time.monotonic()
-            click.echo(f"[{last - start:.0f} s] verifying {printable(activity)}", err=True)
+            _say(f"[{last - start:.0f} s] verifying {activity}")
 
     return show
 

@@ -9,11 +9,14 @@ from typing import Any
 
 from neuron_kit.nki.dtypes import FLOATS, FP32, INTEGERS
 from neuron_kit.nki.instruction import Instruction
+from neuron_kit.nki.operators import Operator
 from neuron_kit.nki.register import VirtualRegister
 from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Trace
 
 _COPIES = ("dma_copy", "dma_transpose", "tensor_copy", "nc_transpose", "register_")
+_CONVERSIONS = ("activation", "dma_copy", "tensor_", "scalar_tensor_tensor")
+_ROOTS = ("sqrt", "rsqrt", "power")
 #: Instruction -> its operand of indices, and the operand whose columns they count.
 _GATHERS = {"local_gather": ("index", "src_buffer"), "nc_n_gather": ("indices", "data")}
 #: An argument's name, and whether the value was only copied on its way from there.
@@ -45,6 +48,11 @@ class Flow:
     depth: int = 1
     #: The most roundings to a narrower float along one such chain.
     roundings: int = 0
+    #: It takes a root, as a normalisation does.
+    roots: bool = False
+    matmuls: bool = False
+    #: It rounds floats to integers.
+    quantises: bool = False
 
 
 def read_flow(traces: Iterable[Trace]) -> Flow:
@@ -52,7 +60,18 @@ def read_flow(traces: Iterable[Trace]) -> Flow:
     for trace in traces:
         _follow_integers(trace, flow)
         _measure_chains(trace, flow)
+        _note_operations(trace, flow)
     return flow
+
+
+def _note_operations(trace: Trace, flow: Flow) -> None:
+    for instruction, _, values in trace.steps:
+        flow.matmuls |= instruction.mnemonic.startswith("nc_matmul")
+        flow.roots |= any(isinstance(v, Operator) and v.__name__ in _ROOTS for v in values)
+        if instruction.mnemonic.startswith(_CONVERSIONS):
+            flow.quantises |= any(values[at].dtype in FLOATS for at in instruction.reads) and any(
+                values[at].dtype in INTEGERS for at in instruction.writes
+            )
 
 
 def _follow_integers(trace: Trace, flow: Flow) -> None:

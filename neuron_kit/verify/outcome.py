@@ -17,3 +17,8 @@ class Rejected(Exception):
 
 class BadReference(Exception):
     """The reference is at fault, not the kernel."""
+
+    def __init__(self, message: str, lacks_package: bool = False) -> None:
+        super().__init__(message)
+        #: It may work in an interpreter with more packages.
+        self.lacks_package = lacks_package

@@ -27,6 +27,7 @@ from neuron_kit.verify.request import Comparison, Options, Verification
 POLL_INTERVAL = 0.05
 #: Seconds that an interrupted worker gets to stop what it started, such as a job on a device.
 GRACE = 2.0
+_START = os.path.join(os.path.dirname(__file__), "start.py")
 
 
 def verify_file(
@@ -45,9 +46,7 @@ def verify_file(
         # The user's prints must not mix with the results on stdout.
         output = subprocess.DEVNULL if options.guarded else 2
         worker = subprocess.Popen(
-            [sys.executable, "-B", "-m", "neuron_kit.verify.worker", job],
-            # `-m` puts this folder on the path, and the project's files must not shadow the kit's.
-            cwd=os.path.dirname(os.path.dirname(os.path.dirname(__file__))),
+            [options.python or sys.executable, "-B", _START, *options.libraries, job],
             stdin=subprocess.DEVNULL if options.guarded else None,
             stdout=output,
             stderr=output,
@@ -72,7 +71,7 @@ def verify_file(
         _explain_stop(events, request, options, status)
     found = tuple(events.kernels), tuple(events.diagnostics)
     report = FileReport(request.file, *found, events.dependencies)
-    return Verification(report, tuple(events.comparisons))
+    return Verification(report, tuple(events.comparisons), events.lacks_package)
 
 
 def _wait(worker: subprocess.Popen[bytes], seconds: float) -> int | None:
@@ -92,7 +91,7 @@ class _Events:
         self.diagnostics: list[Diagnostic] = []
         self.comparisons: list[Comparison] = []
         self.dependencies: dict[str, str | None] = {}
-        self.complete = False
+        self.complete = self.lacks_package = False
 
     def read(self) -> None:
         *lines, self._unread = (self._unread + self._log.read()).split(b"\n")
@@ -107,6 +106,8 @@ class _Events:
                 self.kernels.append(KernelVerdict.from_json(content["kernel"]))
                 self.diagnostics += map(Diagnostic.from_json, content["diagnostics"])
                 self.comparisons += (Comparison(**each) for each in content["comparisons"])
+            elif event == "lacks":
+                self.lacks_package = True
             elif event == "refusal":
                 raise KitError(content)
             else:
@@ -118,7 +119,8 @@ def _explain_stop(
 ) -> None:
     """The kernel that was running gets the cause. Those after it were never reached."""
     if not events.expected and status is not None:
-        raise KitError("the process that verifies kernels cannot start: run `neuron-kit doctor`")
+        advice = "choose another with --python" if options.python else "run `neuron-kit doctor`"
+        raise KitError(f"verification cannot start in {options.python or sys.executable}: {advice}")
     verdict: Status = "unchecked" if status is None else "failed"
     if status is None:
         reason = f"verification did not finish within its limit of {options.time_limit:g} s"

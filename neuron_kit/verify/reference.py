@@ -39,8 +39,9 @@ def load_reference(
     if source is None:
         try:
             function = getattr(importlib.import_module(module), name)
-        except (ImportError, AttributeError, TypeError):
-            raise BadReference(f"cannot find the reference `{text}`") from None
+        except (ImportError, AttributeError, TypeError) as error:
+            lacks = isinstance(error, ImportError)
+            raise BadReference(f"cannot find the reference `{text}`", lacks) from None
     else:
         function = loader.load(source, name)
     if not callable(function):
@@ -53,8 +54,12 @@ def call_reference(
     kernel: Callable[..., Any],
     arguments: Mapping[str, Any],
     in_place: Sequence[str],
+    also: Sequence[str] = (),
 ) -> list[Array | None]:
-    """Its results. If it returns nothing, they are what it made of the arguments `in_place`."""
+    """Its results. If it returns nothing, they are what it made of the arguments `in_place`.
+
+    After them come the arguments `also`, or None for each that it left as it was.
+    """
     failures = []
     for with_torch in (True, False) if _uses_torch(reference) else (False, True):
         try:
@@ -69,9 +74,21 @@ def call_reference(
             if not isinstance(error, TypeError | AttributeError):
                 break
         else:
-            return _results([values[name] for name in in_place] if result is None else result)
+            results = _results([values[name] for name in in_place] if result is None else result)
+            return [*results, *(_if_changed(arguments[name], values[name]) for name in also)]
     first = failures[0]
-    raise BadReference(f"the reference raises {type(first).__name__}: {first}") from first
+    message = f"the reference raises {type(first).__name__}: {first}"
+    missing = next((error for error in failures if isinstance(error, ImportError)), None)
+    # `x.softmax(-1)` names no library, and only PyTorch could tell whether it is a mistake.
+    if missing and isinstance(first, AttributeError) and isinstance(first.obj, np.ndarray):
+        message += f", and cannot be tried with tensors: {missing}"
+        raise BadReference(message, True) from missing
+    raise BadReference(message, missing is not None) from first
+
+
+def _if_changed(before: Array, after: Any) -> Array | None:
+    array = to_array(after)
+    return None if np.array_equal(widened(before), array, equal_nan=True) else array
 
 
 def _converted(value: Any, convert: Callable[[Array], Any]) -> Any:

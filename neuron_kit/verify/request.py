@@ -30,6 +30,9 @@ class Options:
     runner_settings: dict[str, Any] = field(default_factory=dict)
     #: Stands after "kit" in the verdicts' `checked_by`.
     run_by: str = "simulator"
+    #: The interpreter to run in, and folders of libraries that it lacks. None: the kit's own.
+    python: str | None = None
+    libraries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,3 +58,5 @@ class Comparison:
 class Verification:
     report: FileReport
     comparisons: tuple[Comparison, ...] = ()
+    #: An import failed, so another interpreter may get further.
+    lacks_package: bool = False

@@ -23,6 +23,9 @@ _LARGEST_INTEGER = 100
 _MOST_TRIPS = 4
 #: The exponent byte that stands for 1 in an MX scale.
 _UNIT_SCALE = 127
+#: Powers of two. The squares of the small ones lie around the usual epsilons, 1e-8 to 1e-5.
+_SMALL, _LARGE = (-13, -8), (0, 3)
+_WIDE_RANGE = ("float32", "tfloat32", "bfloat16", "float16")
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -81,6 +84,32 @@ def fill(
         return map_leaves(example[name], sample)
 
     return {name: argument(name) for name in example}
+
+
+def rescale(
+    example: Mapping[str, Any], arguments: Mapping[str, Any], seed: int, small: bool
+) -> dict[str, Any] | None:
+    """The same case with each row at a magnitude of its own. None if it has no floats to change.
+
+    Small rows show an epsilon. They are off centre too, so that a mean matters. Large rows reach
+    a clamp's limits.
+    """
+    drawn = iter(leaves(example))
+    random = np.random.default_rng(seed)
+    changed = False
+
+    def leaf(value: Any) -> Any:
+        nonlocal changed
+        spec = next(drawn)
+        if not isinstance(spec, TensorSpec) or spec.dtype not in _WIDE_RANGE:
+            return value
+        changed = True
+        exponents = random.uniform(*(_SMALL if small else _LARGE), (*value.shape[:-1], 1))
+        values = (value.astype(np.float32) + small) * np.exp2(exponents, dtype=np.float32)
+        return np.asarray(cast(values, spec.dtype).view(value.dtype))
+
+    rescaled: dict[str, Any] = map_leaves(dict(arguments), leaf)
+    return rescaled if changed else None
 
 
 def _floats(

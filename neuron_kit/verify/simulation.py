@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from neuron_kit.nki.tensor import Tensor
 from neuron_kit.simulate import Options, Simulation, SimulationError, simulate
 from neuron_kit.target import Target
 from neuron_kit.verify.arrays import Array, nki_dtype
@@ -45,11 +46,11 @@ def arrays_in(returned: Any) -> list[Array]:
 
 
 def returning(kernel: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
-    """A kernel that works in place, as one that returns the arguments that it writes."""
+    """A kernel that works in place, as one that also returns the arguments that it writes."""
 
     @wraps(kernel, updated=())
     def wrapper(**arguments: Any) -> tuple[Any, ...]:
-        kernel(**arguments)
-        return tuple(arguments[name] for name in names)
+        results = [leaf for leaf in leaves(kernel(**arguments)) if isinstance(leaf, Tensor)]
+        return (*results, *(arguments[name] for name in names))
 
     return wrapper

@@ -27,6 +27,10 @@ _MOST_ROUNDINGS = 12
 #: A value this many times the small ones is a mask or a pole, and says nothing of their rounding.
 _OUTLIER = 1000
 _FEWEST_FOR_SCALE = 32
+#: The share of quantised values that may round the other way. Truncation changes half of them.
+_MOST_FLIPS = 1 / 8
+#: Integers that span less are a mask or a class, where a difference of 1 is no rounding.
+_FEWEST_LEVELS = 7
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,20 @@ class Tolerance:
     scale: float | None = None
     #: What storing the result adds, relatively and absolutely.
     storage: tuple[float, float] = (0.0, 0.0)
+    #: For integers that were rounded from floats: the relative error of those floats.
+    before_rounding: float = 0.0
+    #: Elements where either side is NaN or Inf are left out.
+    finite_only: bool = False
 
 
 def default_tolerance(output: Array, dtypes: Iterable[str], flow: Flow) -> Tolerance:
     """`dtypes` are those of the kernel's inputs and outputs, which declare its precision."""
-    if not is_float(output):
-        return Tolerance(0.0, 0.0)
     # FP8 is a format to store in, not to compute in.
     unit = min(BFLOAT16, max((_PRECISION[d][0] for d in dtypes if d in _PRECISION), default=0.0))
     wide = FLOAT32 * (256 + 8 * math.sqrt(flow.depth))
     narrow = unit * min(_MOST_ROUNDINGS, 2 + 2 * math.sqrt(flow.roundings))
+    if not is_float(output):
+        return Tolerance(0.0, 0.0, before_rounding=wide + narrow if flow.quantises else 0.0)
     stored, gap = _PRECISION.get(output.dtype.name, (0.0, 0.0))
     coarse = stored if stored > unit else 0.0
     return Tolerance(wide + narrow, None, wide + 2 * unit + coarse / 4, (2 * coarse, gap))
@@ -85,6 +93,7 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Difference:
         wanted: Array = expected.astype(kind, copy=False)
         finite = np.isfinite(got) & np.isfinite(wanted)
         unlike = ~finite & (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+        unlike &= not tolerance.finite_only
         if unlike.any() and is_float(actual):
             # A mask of -1e30 is -inf in float16, in a correct kernel too.
             unlike &= got != wanted.astype(actual.dtype).astype(kind)
@@ -99,12 +108,27 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Difference:
         rtol = tolerance.rtol + tolerance.storage[0]
         excess = np.where(unlike, np.inf, error - (atol + rtol * size))
         wrong = excess > 0
+        if tolerance.before_rounding and not unlike.any():
+            wrong &= not _rounds_the_other_way(error, wanted, tolerance.before_rounding)
         factor = _common_factor(got[ordinary], wanted[ordinary], tolerance)
         if factor is not None and not wrong.any():
             wrong, excess = error > abs(factor - 1) * size / 2, error
     worst = tuple(map(int, np.unravel_index(np.argmax(excess), excess.shape)))
     largest = None if unlike.any() else float(error.max())
     return Difference(got, wanted, wrong, largest, worst, rtol, float(np.max(atol)), factor)
+
+
+def _rounds_the_other_way(error: Array, wanted: Array, relative: float) -> bool:
+    """A value near a half may round either way, but such values are few, and lie anywhere."""
+    if error.max() > 1 or np.ptp(wanted) < _FEWEST_LEVELS:
+        return False
+    share = min(_MOST_FLIPS, relative * float(np.abs(wanted).mean()))
+    flips = error > 0
+    for axes in (tuple(range(flips.ndim)), *((axis,) for axis in range(flips.ndim))):
+        likely = share * math.prod(flips.shape[axis] for axis in axes)
+        if flips.sum(axes).max() > likely + 5 * math.sqrt(likely) + 2:
+            return False
+    return True
 
 
 def _small_size(size: Array) -> float:

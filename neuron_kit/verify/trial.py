@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -22,18 +23,20 @@ from neuron_kit.report import Status
 from neuron_kit.simulate import Options
 from neuron_kit.target import Target
 from neuron_kit.verify.arrays import Array, is_float
-from neuron_kit.verify.explain import explain_difference
+from neuron_kit.verify.explain import explain_difference, explain_magnitude
 from neuron_kit.verify.flow import Flow, read_flow
 from neuron_kit.verify.outcome import BadReference, Rejected
 from neuron_kit.verify.reference import call_reference
 from neuron_kit.verify.request import Comparison
-from neuron_kit.verify.samples import fill, leaves, map_leaves
+from neuron_kit.verify.samples import fill, leaves, map_leaves, rescale
 from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
 from neuron_kit.verify.tolerance import Difference, Tolerance, compare, default_tolerance
 
 Arguments = Mapping[str, Any]
 #: Halvings of an index's range. The last leaves only 0.
 _SHRINKS = (0, 1, 2, 3, 5, 7, 10, 32)
+#: Inputs of other magnitudes look for logic alone, and may be badly conditioned.
+_COARSE_RTOL = 0.03
 
 
 @dataclass(frozen=True)
@@ -65,46 +68,82 @@ class Trial:
     atol: float | None = None
     #: Runs the kernel in the simulator's place.
     runner: Callable[[Arguments], Any] | None = None
+    #: Arguments that the kernel writes to besides its outputs. They are compared after those.
+    side_effects: tuple[str, ...] = ()
 
-    def run(self, example: Arguments, sweeping: bool = False) -> Outcome:
+    def destinations(self, example: Arguments) -> list[str]:
+        """The arguments that stand for the kernel's outputs, if it makes none of its own."""
+        traces = check_call(self.kernel, dict(example), self.target).traces
+        if any(output.allocation.site for trace in traces for output in trace.outputs):
+            return []
+        written = read_flow(traces).written
+        return [name for name in example if name in written]
+
+    def run(
+        self, example: Arguments, sweeping: bool = False, destinations: Sequence[str] = ()
+    ) -> Outcome:
         """`sweeping`: the sizes are not the user's, so the kernel or the reference may refuse."""
         try:
-            outcome = self._run(example, sweeping)
+            outcome = self._run(example, sweeping, destinations)
         except Rejected as rejection:
             outcome = Outcome(rejection.diagnostics)
         inputs = Note(f"with the inputs {describe(example)} and seed {self.seed}")
         noted = [replace(found, notes=(*found.notes, inputs)) for found in outcome.diagnostics]
         return replace(outcome, diagnostics=noted)
 
-    def _run(self, example: Arguments, sweeping: bool) -> Outcome:
+    def _run(self, example: Arguments, sweeping: bool, destinations: Sequence[str]) -> Outcome:
         checked = check_call(self.kernel, dict(example), self.target)
         errors = [found for found in checked.diagnostics if found.severity == "error"]
         flow = read_flow(checked.traces)
-        if errors and sweeping:
-            if any((found.source_line or "").lstrip().startswith(_REFUSALS) for found in errors):
-                raise _not_verified("the kernel refuses these sizes")
-            # It raises if these sizes make no sense together.
-            self._expect(fill(example, flow, self.seed, ()), list(flow.written))
+        lines = ((found.source_line or "").lstrip() for found in errors)
+        if sweeping and any(line.startswith(_REFUSALS) for line in lines):
+            raise _not_verified("the kernel refuses these sizes")
+        if sweeping and (errors or destinations):
+            self._require_consistent(example, flow, destinations)
         if errors:
             raise Rejected(errors)
         trace = checked.traces[0]
         in_place = [name for name in example if name in flow.written]
         if trace.outputs or not trace.complete:
-            return self._compare(example, flow, trace, in_place, [])
+            returned = {output.allocation for output in trace.outputs}
+            kept = {each.name for each in trace.inputs if each.allocation not in returned}
+            also = () if self.runner else tuple(name for name in in_place if name in kept)
+            kernel = returning(self.kernel, also) if also else self.kernel
+            trial = replace(self, kernel=kernel, side_effects=also)
+            return trial._compare(example, flow, trace, in_place, [], sweeping)
         if not in_place or self.runner:
             raise _not_verified("the kernel returns no output to compare")
         trial = replace(self, kernel=returning(self.kernel, in_place))
-        return trial._compare(example, flow, trace, in_place, [f"`{name}`" for name in in_place])
+        names = [f"`{name}`" for name in in_place]
+        return trial._compare(example, flow, trace, in_place, names, sweeping)
+
+    def _require_consistent(
+        self, example: Arguments, flow: Flow, destinations: Sequence[str]
+    ) -> None:
+        """Raises if the sizes make no sense together. A reference may never see a destination."""
+        arguments = fill(example, flow, self.seed, ())
+        expected = self._expect(arguments, [*destinations] or [*flow.written])
+        for name, wanted in zip(destinations, expected, strict=False):
+            if wanted is not None and wanted.squeeze().shape != np.squeeze(arguments[name]).shape:
+                raise _not_verified(f"`{name}` does not have the result's shape")
 
     def _compare(
-        self, example: Arguments, flow: Flow, trace: Trace, in_place: list[str], names: list[str]
+        self,
+        example: Arguments,
+        flow: Flow,
+        trace: Trace,
+        in_place: list[str],
+        names: list[str],
+        sweeping: bool,
     ) -> Outcome:
         arguments, expected, outputs = self._execute(example, flow, in_place)
-        if len(names) != len(outputs):
-            numbered = [f"output {at}" for at in range(len(outputs))]
-            names = ["the output"] if len(outputs) == 1 else numbered
+        count = len(outputs) - len(self.side_effects)
+        if len(names) != count:
+            names = ["the output"] if count == 1 else [f"output {at}" for at in range(count)]
+        names = [*names, *(f"`{name}`" for name in self.side_effects)]
         if len(outputs) != len(expected):
-            message = f"the kernel has {len(outputs)} outputs, and its reference {len(expected)}"
+            given = len(expected) - len(self.side_effects)
+            message = f"the kernel has {count} outputs, and its reference {given}"
             advice = "return one value for each output, and None for one that is not to be compared"
             raise Rejected([Diagnostic(codes.WRONG_RESULT, "error", message, help=advice)])
         dtypes = [tensor.dtype for tensor in (*trace.inputs, *trace.outputs)]
@@ -118,7 +157,43 @@ class Trial:
             if difference.count:
                 found = self._explain(arguments, at, name, difference, tolerance)
                 outcome.diagnostics.append(found)
+        if outcome.diagnostics or sweeping or self.runner:
+            return outcome
+        tolerances = [self._tolerance(output, dtypes, flow) for output in outputs]
+        del expected, outputs
+        # After a matmul, values are large already.
+        for small in [True] * flow.roots + [False] * (not flow.matmuls):
+            rescaled = rescale(example, arguments, self.seed, small)
+            if rescaled and (fault := self._logic_fault(rescaled, in_place, tolerances)):
+                at, difference, tolerance = fault
+                found = self._explain(rescaled, at, names[at], difference, tolerance)
+                failed = _summary(describe(example), names[at], difference)
+                return Outcome(
+                    [replace(found, notes=(*found.notes, explain_magnitude(small)))],
+                    [failed if each.output == names[at] else each for each in outcome.comparisons],
+                )
         return outcome
+
+    def _logic_fault(
+        self, arguments: Arguments, in_place: list[str], tolerances: list[Tolerance]
+    ) -> tuple[int, Difference, Tolerance] | None:
+        """Rounding, overflow and refusals do not count: the user did not ask for these values."""
+        run = partial(run_simulated, self.kernel, arguments, self.target)
+        with suppress(Rejected, BadReference):
+            expected = self._expect(arguments, in_place)
+            pairs = zip(arrays_in(run().outputs), expected, strict=False)
+            for at, (output, wanted) in enumerate(pairs):
+                if wanted is None or not is_float(output):
+                    continue
+                wanted = _aligned(wanted, output, "")
+                rtol = max(_COARSE_RTOL, tolerances[at].rtol)
+                tolerance = replace(tolerances[at], rtol=rtol, scale=None, finite_only=True)
+                difference = compare(output, wanted, tolerance)
+                if difference.count:
+                    exact = arrays_in(run(Options(full_precision=True)).outputs)[at]
+                    if (difference.wrong & compare(exact, wanted, tolerance).wrong).any():
+                        return at, difference, tolerance
+        return None
 
     def _execute(
         self, example: Arguments, flow: Flow, in_place: list[str]
@@ -161,7 +236,8 @@ class Trial:
         return fallback
 
     def _expect(self, arguments: Arguments, in_place: list[str]) -> list[Array | None]:
-        expected = call_reference(self.reference, inspect.unwrap(self.kernel), arguments, in_place)
+        kernel = inspect.unwrap(self.kernel)
+        expected = call_reference(self.reference, kernel, arguments, in_place, self.side_effects)
         if all(wanted is None for wanted in expected):
             raise BadReference("the reference returns nothing")
         return expected

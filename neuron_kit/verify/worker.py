@@ -84,6 +84,8 @@ class _KernelVerification:
         verdict = KernelVerdict(
             self._request.file, site.name, site.line, status, target, by, reason
         )
+        if any(found.blame == "environment" for found in diagnostics):
+            self._send("lacks", None)
         self._send("read", self._loader.dependencies)
         content = {
             "kernel": asdict(verdict),
@@ -110,10 +112,13 @@ class _KernelVerification:
         except Fault as fault:
             self._stop(case.blame(fault.message, self._source, self._site, fault.help))
         except BadReference as fault:
-            self._stop(_blame_reference(fault))
+            if fault.lacks_package:
+                self._send("lacks", None)
+            self._stop(_blame_reference(fault, self._options.guarded))
         except SourceFault as fault:
             self._stop(fault.diagnostic)
         except (NotLoadable, Refused) as gap:
+            self._send("lacks", None)
             self._stop(Diagnostic(codes.NOT_ANALYSED, "note", gap.reason))
         except MemoryError:
             self._stop(Diagnostic(codes.LIMIT_EXCEEDED, "warning", "verifying ran out of memory"))
@@ -131,7 +136,10 @@ class _KernelVerification:
         try:
             reference = load_reference(name, self._source, self._loader, request.search_paths)
         except NotLoadable as gap:
-            raise BadReference(f"cannot load the reference `{name}`: {gap.reason}") from None
+            reason = f"cannot load the reference `{name}`: {gap.reason}"
+            if gap.line is None:  # No statement defines it. Any other gap is this machine's.
+                raise BadReference(reason) from None
+            raise NotLoadable(reason, gap.file, gap.line) from None
         return Trial(
             kernel,
             reference,
@@ -147,7 +155,8 @@ class _KernelVerification:
         )
 
     def _verify(self, trial: Trial, example: Example) -> None:
-        outcome = self._attempt(trial, example)
+        self._announce(example)
+        outcome = trial.run(example)
         if self._options.shapes:
             outcome = self._sweep(trial, example, outcome)
         self._comparisons += (replace(each, kernel=self._site.name) for each in outcome.comparisons)
@@ -157,17 +166,18 @@ class _KernelVerification:
         if outcome.status != "passed":
             self._findings.leave_unchecked(outcome.diagnostics[0].message)
 
-    def _attempt(self, trial: Trial, example: Example, sweeping: bool = False) -> Outcome:
+    def _announce(self, example: Example) -> None:
         self._send("activity", f"{self._site.name}: {describe(example)}")
-        return trial.run(example, sweeping)
 
     def _sweep(self, trial: Trial, example: Example, given: Outcome) -> Outcome:
         failures = {}
+        destinations = trial.destinations(example)
 
         def passes(resized: Example) -> bool | None:
+            self._announce(resized)
             try:
                 is_given = describe(resized) == describe(example)
-                outcome = given if is_given else self._attempt(trial, resized, sweeping=True)
+                outcome = given if is_given else trial.run(resized, True, destinations)
             except BadReference:
                 return None
             if outcome.status == "failed":
@@ -230,10 +240,15 @@ def _ask_for_reference(site: KernelSite) -> Diagnostic:
     )
 
 
-def _blame_reference(fault: BadReference) -> Diagnostic:
+def _blame_reference(fault: BadReference, on_save: bool) -> Diagnostic:
     found = Diagnostic(codes.BAD_REFERENCE, "error", str(fault))
     if isinstance(fault.__cause__, ImportError):
         advice = f"install it for {sys.executable}, or write the reference in NumPy"
+        advice += (
+            "; `neuron-kit verify` also tries the project's interpreter"
+            if on_save
+            else "; `--python` chooses another interpreter"
+        )
         return replace(found, severity="warning", help=advice, blame="environment")
     if fault.__cause__:
         found = replace(diagnose_exception(fault.__cause__), code=found.code, message=found.message)

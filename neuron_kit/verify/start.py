@@ -1,0 +1,17 @@
+"""Run as a script by any interpreter: adds the kit's package, and nothing that lies beside it."""
+
+import importlib.util
+import os
+import runpy
+import sys
+
+if __name__ == "__main__":
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [path for path in sys.path if os.path.realpath(path) != here]
+    sys.path += sys.argv[1:-1]
+    init = os.path.join(os.path.dirname(here), "__init__.py")
+    spec = importlib.util.spec_from_file_location("neuron_kit", init)
+    assert spec and spec.loader
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+    runpy.run_module("neuron_kit.verify.worker", run_name="__main__")
