@@ -18,7 +18,7 @@ from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Site
 from neuron_kit.simulate import places
 from neuron_kit.simulate.deferred import Combination, Deferred, Product, Window, multiply
-from neuron_kit.simulate.formats import BITS, FLOAT32, STORAGE, cast
+from neuron_kit.simulate.formats import BITS, STORAGE, cast, to_float32
 from neuron_kit.simulate.functions import FUNCTIONS
 from neuron_kit.simulate.memory import Store
 from neuron_kit.simulate.places import Place
@@ -89,7 +89,7 @@ class Datapath:
         return self._stored(tensor)
 
     def read(self, tensor: Tensor) -> Array:
-        return self.read_raw(tensor).astype(FLOAT32, copy=False)
+        return to_float32(self.read_raw(tensor))
 
     def read_bits(self, tensor: Tensor) -> Array:
         return self._stored(tensor).view(BITS[tensor.layout.itemsize])

@@ -9,7 +9,7 @@ import numpy as np
 
 from neuron_kit.nki.core import Array
 from neuron_kit.nki.hardware import PARTITIONS
-from neuron_kit.simulate.formats import FLOAT32, STORAGE, cast
+from neuron_kit.simulate.formats import STORAGE, cast, to_float32
 
 #: Large products are computed in blocks, which bounds the float32 copies of narrow operands.
 _BLOCK = 2048
@@ -97,7 +97,7 @@ class Product(NamedTuple):
 
 def multiply(left: Array, right: Array) -> Array:
     """`left.T @ right` in float32."""
-    return left.astype(FLOAT32, copy=False).T @ right.astype(FLOAT32, copy=False)
+    return to_float32(left).T @ to_float32(right)
 
 
 class Combination(NamedTuple):
@@ -119,7 +119,7 @@ class Combination(NamedTuple):
         return Combination(self.function, left, right, self.dtype) if left and right else None
 
     def _of(self, left: Array, right: Array) -> Array:
-        values = self.function(left.astype(FLOAT32, copy=False), right.astype(FLOAT32, copy=False))
+        values = self.function(to_float32(left), to_float32(right))
         return cast(values, self.dtype)
 
     def array(self) -> Array:

@@ -26,6 +26,18 @@ def _storage(name: str) -> np.dtype[Any]:
 
 
 STORAGE = {name: _storage(name) for name in DTYPE_SIZES}
+#: Looking an 8-bit float up is several times faster than ml_dtypes' conversion.
+_BYTE_VALUES = {
+    STORAGE[name]: np.arange(256, dtype=np.uint8).view(STORAGE[name]).astype(FLOAT32)
+    for name in FLOATS
+    if DTYPE_SIZES[name] == 1
+}
+
+
+def to_float32(values: Array) -> Array:
+    if values.itemsize == 1 and values.dtype in _BYTE_VALUES:
+        return _BYTE_VALUES[values.dtype].take(values.view(np.uint8))
+    return values.astype(FLOAT32, copy=False)
 
 
 def cast(values: Array, dtype: str) -> Array:

@@ -57,11 +57,11 @@ def element_type(core: Core, packed: str) -> Any:
 
 
 def unpacked(core: Core, data: Tensor) -> Array:
-    """The four values of each element, the first from its lowest bits, as float32."""
-    np, width = core.np, 8 * data.layout.itemsize // PACKING
+    """[partitions, 4, free] in float32. An element's first value is in its lowest bits."""
+    np, width, bits = core.np, 8 * data.layout.itemsize // PACKING, core.read_bits(data)
     values = np.arange(2**width, dtype="uint8").view(element_type(core, data.dtype))
-    fields = core.read_bits(data)[..., None] >> width * np.arange(PACKING, dtype="uint8")
-    return values.astype("float32")[fields & 2**width - 1]
+    fields = bits[:, None, :] >> width * np.arange(PACKING, dtype=bits.dtype)[:, None]
+    return values.astype("float32").take(fields.astype("uint8") & 2**width - 1)
 
 
 def dequantized(core: Core, data: Tensor, scales: Tensor) -> Array:
@@ -71,8 +71,9 @@ def dequantized(core: Core, data: Tensor, scales: Tensor) -> Array:
     exponents = core.read_bits(scales)[rows].astype("int32")
     factors = np.ldexp(np.float32(1), exponents - _SCALE_BIAS)
     factors[exponents == 0xFF] = np.nan
-    blocks = unpacked(core, data).reshape(-1, GROUP_PARTITIONS, layout.free, PACKING)
-    return (blocks.transpose(0, 1, 3, 2) * factors[:, None, None, :]).reshape(-1, layout.free)
+    blocks = unpacked(core, data).reshape(-1, GROUP_PARTITIONS * PACKING, layout.free)
+    blocks *= factors[:, None, :]
+    return blocks.reshape(-1, layout.free)
 
 
 class quantize_mx(Instruction):
@@ -107,7 +108,9 @@ class quantize_mx(Instruction):
         largest = float(limits.max)
         # From NKI 0.5 on the scale is twice OCP's, so that the largest value can round up.
         top = limits.maxexp - 1 - self.target.since("0.5")
-        peaks = np.abs(blocks).max(axis=(1, 3)).astype("float32")
+        # NumPy is slow to reduce a short last axis.
+        lanes = np.abs(blocks).max(axis=1).transpose(2, 0, 1)
+        peaks = np.ascontiguousarray(lanes, "float32").max(axis=0)
         exponents = np.maximum((peaks.view("int32") >> _FRACTION_BITS & 0xFF) - top, 0)
         scaled = np.ldexp(blocks, _SCALE_BIAS - exponents[:, None, :, None])
         rows = scale_rows(core, self.src.partitions, self.dst_scale.partitions)
