@@ -48,8 +48,8 @@ class Flow:
     depth: int = 1
     #: The most roundings to a narrower float along one such chain.
     roundings: int = 0
-    #: It takes a root, as a normalisation does.
-    roots: bool = False
+    #: The arguments whose values reach a root, as those that are normalised do.
+    rooted: set[str] = field(default_factory=set)
     matmuls: bool = False
     #: It rounds floats to integers.
     quantises: bool = False
@@ -65,9 +65,15 @@ def read_flow(traces: Iterable[Trace]) -> Flow:
 
 
 def _note_operations(trace: Trace, flow: Flow) -> None:
+    origins: dict[object, set[str]] = defaultdict(set)
+    origins.update({tensor.allocation: {tensor.name} for tensor in trace.inputs})
     for instruction, _, values in trace.steps:
+        read = {name for at in instruction.reads for name in origins[values[at].allocation]}
+        for at in instruction.writes:
+            origins[values[at].allocation] |= read
         flow.matmuls |= instruction.mnemonic.startswith("nc_matmul")
-        flow.roots |= any(isinstance(v, Operator) and v.__name__ in _ROOTS for v in values)
+        if any(isinstance(each, Operator) and each.__name__ in _ROOTS for each in values):
+            flow.rooted |= read
         if instruction.mnemonic.startswith(_CONVERSIONS):
             flow.quantises |= any(values[at].dtype in FLOATS for at in instruction.reads) and any(
                 values[at].dtype in INTEGERS for at in instruction.writes

@@ -87,14 +87,19 @@ def fill(
 
 
 def rescale(
-    example: Mapping[str, Any], arguments: Mapping[str, Any], seed: int, small: bool
+    example: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+    names: Collection[str],
+    seed: int,
+    small: bool,
 ) -> dict[str, Any] | None:
-    """The same case with each row at a magnitude of its own. None if it has no floats to change.
+    """The same case with each row of `names` at its own magnitude. None if nothing changes.
 
     Small rows show an epsilon. They are off centre too, so that a mean matters. Large rows reach
     a clamp's limits.
     """
-    drawn = iter(leaves(example))
+    chosen = [name for name in example if name in names]
+    drawn = leaves([example[name] for name in chosen])
     random = np.random.default_rng(seed)
     changed = False
 
@@ -108,8 +113,8 @@ def rescale(
         values = (value.astype(np.float32) + small) * np.exp2(exponents, dtype=np.float32)
         return np.asarray(cast(values, spec.dtype).view(value.dtype))
 
-    rescaled: dict[str, Any] = map_leaves(dict(arguments), leaf)
-    return rescaled if changed else None
+    rescaled = {name: map_leaves(arguments[name], leaf) for name in chosen}
+    return {**arguments, **rescaled} if changed else None
 
 
 def _floats(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ _FEWEST_FOR_SCALE = 32
 _MOST_FLIPS = 1 / 8
 #: Integers that span less are a mask or a class, where a difference of 1 is no rounding.
 _FEWEST_LEVELS = 7
+_COARSE_RTOL = 0.03
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,23 @@ def default_tolerance(output: Array, dtypes: Iterable[str], flow: Flow) -> Toler
     stored, gap = _PRECISION.get(output.dtype.name, (0.0, 0.0))
     coarse = stored if stored > unit else 0.0
     return Tolerance(wide + narrow, None, wide + 2 * unit + coarse / 4, (2 * coarse, gap))
+
+
+def coarsened(tolerance: Tolerance, usual: Array) -> Tolerance:
+    """For logic alone, on inputs that may be badly conditioned. `usual` is the output on others.
+
+    A result that cancels, such as `sqrt(1 + x * x) - 1`, keeps float32's error at its usual size.
+    """
+    sizes = np.abs(usual.astype(np.float32))
+    sizes = sizes[np.isfinite(sizes)]
+    floor = 256 * FLOAT32 * float(np.median(sizes)) if sizes.size else 0.0
+    return replace(
+        tolerance,
+        rtol=max(_COARSE_RTOL, tolerance.rtol),
+        scale=None,
+        storage=(tolerance.storage[0], tolerance.storage[1] + floor),
+        finite_only=True,
+    )
 
 
 @dataclass(frozen=True)

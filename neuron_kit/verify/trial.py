@@ -30,13 +30,11 @@ from neuron_kit.verify.reference import call_reference
 from neuron_kit.verify.request import Comparison
 from neuron_kit.verify.samples import fill, leaves, map_leaves, rescale
 from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
-from neuron_kit.verify.tolerance import Difference, Tolerance, compare, default_tolerance
+from neuron_kit.verify.tolerance import Difference, Tolerance, coarsened, compare, default_tolerance
 
 Arguments = Mapping[str, Any]
 #: Halvings of an index's range. The last leaves only 0.
 _SHRINKS = (0, 1, 2, 3, 5, 7, 10, 32)
-#: Inputs of other magnitudes look for logic alone, and may be badly conditioned.
-_COARSE_RTOL = 0.03
 
 
 @dataclass(frozen=True)
@@ -159,11 +157,11 @@ class Trial:
                 outcome.diagnostics.append(found)
         if outcome.diagnostics or sweeping or self.runner:
             return outcome
-        tolerances = [self._tolerance(output, dtypes, flow) for output in outputs]
+        tolerances = [coarsened(self._tolerance(each, dtypes, flow), each) for each in outputs]
         del expected, outputs
         # After a matmul, values are large already.
-        for small in [True] * flow.roots + [False] * (not flow.matmuls):
-            rescaled = rescale(example, arguments, self.seed, small)
+        for small, chosen in (True, flow.rooted), (False, () if flow.matmuls else example):
+            rescaled = rescale(example, arguments, chosen, self.seed, small)
             if rescaled and (fault := self._logic_fault(rescaled, in_place, tolerances)):
                 at, difference, tolerance = fault
                 found = self._explain(rescaled, at, names[at], difference, tolerance)
@@ -186,8 +184,7 @@ class Trial:
                 if wanted is None or not is_float(output):
                     continue
                 wanted = _aligned(wanted, output, "")
-                rtol = max(_COARSE_RTOL, tolerances[at].rtol)
-                tolerance = replace(tolerances[at], rtol=rtol, scale=None, finite_only=True)
+                tolerance = tolerances[at]
                 difference = compare(output, wanted, tolerance)
                 if difference.count:
                     exact = arrays_in(run(Options(full_precision=True)).outputs)[at]

@@ -139,3 +139,17 @@ def test_a_reference_whose_package_is_missing_everywhere_is_no_failure(kit, writ
     assert "unchecked: k.py:k" in result.stdout
     assert "no_such_package" in result.stdout
     assert kit("verify", path, "--reference", "misspelt").returncode == 1
+
+
+CANCELLING = """
+@nki.jit
+def k(x):
+    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
+    nl.store(out, nl.subtract(nl.sqrt(nl.add(nl.square(nl.load(x)), 1.0)), 1.0))
+    return out
+"""
+
+
+def test_cancellation_on_small_inputs_is_no_logic_bug(write):
+    kernel = load_kernel(write(CANCELLING), "k")
+    assert kernel.verify(lambda x: np.sqrt(x.astype(float) ** 2 + 1) - 1, "x=float32[128,64]")
