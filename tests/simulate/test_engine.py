@@ -450,3 +450,14 @@ def test_scalar_arithmetic_is_exact_and_wraps(dtype, value, expression, expected
     return out
     """
     assert run(body, x=np.array([[value]], dtype)).item() == expected
+
+
+def test_a_register_starts_from_a_tensor_only_in_older_versions():
+    body = """
+    result = nl.ndarray((1, 1), nl.int32)
+    nisa.register_store(result, nisa.register_alloc(load(x)))
+    return stored(result)
+    """
+    x = np.array([[7]], np.int32)
+    assert run(body, target=Target(nki="0.3"), x=x).item() == 7
+    assert "must be a register or an integer" in failure(body, x=x).message

@@ -20,10 +20,13 @@ from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.tracer import active
 
 
-def register_alloc(x: int | None = None) -> VirtualRegister:
+def register_alloc(x: int | Tensor | None = None) -> VirtualRegister:
     """A new register, holding `x` if that is given."""
     register = VirtualRegister()
-    if x is not None:
+    # AWS's library for 0.3 passes a tensor. The reference for 0.6 allows only integers.
+    if isinstance(x, Tensor) and not active.target.since("0.6"):
+        register_load.issue(register, x)
+    elif x is not None:
         register_move.issue(register, x)
     return register
 
