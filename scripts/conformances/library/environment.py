@@ -37,6 +37,8 @@ REPAIRS = (
     ),
     ("src/**/moe_tkg.py", r"(?m)^(?=from \.)", "from ...utils.tensor_view import TensorView\n"),
     ("src/**/moe_tkg.py", r"(?m)^(?=    mlp_params = )", _WRAP_WEIGHTS),
+    # With NumPy 1, FP8 divided by a Python float is float32. Staying in FP8 overflows the weights.
+    ("test/**/test_qkv_common.py", r"w_max(?= / FP8_E4M3_MAX)", "w_max.astype(np.float32)"),
 )
 
 
