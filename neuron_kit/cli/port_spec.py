@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 
 import click
@@ -13,10 +12,9 @@ from neuron_kit.errors import KitError
 from neuron_kit.extras import require_extra
 from neuron_kit.paths import find_workspace
 from neuron_kit.port.spec.plan import plan
-from neuron_kit.port.spec.store import SPECS, refuse_to_overwrite, write_spec
 from neuron_kit.render.text import display_path, printable
-
-LONGEST_NAME = 80
+from neuron_kit.specs.markdown import require_nameable
+from neuron_kit.specs.store import SPECS, as_argument, refuse_to_overwrite, slug, write_spec
 
 
 @click.command()
@@ -44,11 +42,10 @@ def command(
 
     workspace = find_workspace(Path.cwd()) or Path.cwd()
     model = open_model(model_name, trust_remote_code)
-    source = _as_argument(model.source, workspace) if os.path.isabs(model.source) else model.source
-    name = _slug(name or Path(model.source).name + "-torchneuron" * (backend == "torchneuron"))
-    port = _as_argument(out or workspace / "ports" / name, workspace)
-    if not (source + port).isprintable() or "#[[" in source + port:
-        raise KitError("a spec cannot name a folder with a control character or `#[[` in its path")
+    source = as_argument(model.source, workspace) if os.path.isabs(model.source) else model.source
+    name = slug(name or Path(model.source).name + "-torchneuron" * (backend == "torchneuron"))
+    port = as_argument(out or workspace / "ports" / name, workspace)
+    require_nameable(source, port)
     folder, subject = workspace / SPECS / f"port-{name}", f"{backend} {source}"
     refuse_to_overwrite(folder, subject)
 
@@ -68,19 +65,3 @@ def command(
     lines = [f"Wrote {display_path(str(folder), Path.cwd())}, for a port in {port}"]
     lines += [f"  {number}. {task.title}" for number, task in enumerate(tasks, 1)]
     click.echo("\n".join(map(printable, [*lines, "Open its tasks.md in Kiro, and start task 1."])))
-
-
-def _slug(name: str) -> str:
-    slug = "-".join(re.findall(r"\w+", name.lower()))[:LONGEST_NAME]
-    if not slug:
-        raise KitError(f"`{name}` has no letter or digit to name a spec by: pass --name")
-    return slug
-
-
-def _as_argument(path: Path | str, workspace: Path) -> str:
-    """Relative to the workspace where it can be, since the spec is committed."""
-    path = Path(path).resolve()
-    if not path.is_relative_to(workspace):
-        return str(path)
-    relative = path.relative_to(workspace).as_posix()
-    return f"./{relative}" if relative.startswith(("-", "~")) else relative

@@ -14,8 +14,8 @@ from neuron_kit.port import proofs
 from neuron_kit.port.folder import Port, write_port
 from neuron_kit.port.spec.pages import render_pages
 from neuron_kit.port.spec.plan import plan
-from neuron_kit.port.spec.store import write_spec
 from neuron_kit.port.traits import Traits, Unsupported
+from neuron_kit.specs.store import write_spec
 
 DIR = "ports/my modèle"
 

@@ -3,22 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from neuron_kit.port.spec.markdown import code, command, prose
 from neuron_kit.port.traits import Unsupported
-
-
-@dataclass(frozen=True)
-class Task:
-    title: str
-    steps: tuple[str, ...]
-    requirements: str
-    #: Arguments of `neuron-kit`.
-    check: tuple[str, ...]
-    outcome: str = "reports `passed`"
-    #: False if it may run beside a neighbour like it: neither needs the other.
-    alone: bool = True
+from neuron_kit.specs.markdown import code, command, prose
+from neuron_kit.specs.tasks import Task
 
 
 def plan(
@@ -78,16 +66,6 @@ def plan(
         ),
         _device_run(port),
     ]
-
-
-def waves(tasks: Sequence[Task]) -> list[list[str]]:
-    """Task numbers, grouped so that a group needs only the groups before it."""
-    groups: list[list[str]] = []
-    for index, task in enumerate(tasks):
-        if task.alone or tasks[index - 1].alone:
-            groups.append([])
-        groups[-1].append(str(index + 1))
-    return groups
 
 
 def _torchneuron(generate: tuple[str, ...], verify: tuple[str, ...], port: str) -> list[Task]:

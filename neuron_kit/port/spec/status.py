@@ -14,7 +14,7 @@ from neuron_kit.port import proofs
 from neuron_kit.port.cpu.environment import setup_python
 from neuron_kit.port.folder import Port
 from neuron_kit.port.spec.plan import plan
-from neuron_kit.port.spec.store import SPECS, read_page
+from neuron_kit.specs.store import SPECS, read_page
 
 _WORST_FIRST = ("failed", "stale", "open", "proven")
 _TASK = re.compile(r"^[ \t]*[-*] \[(.)\]\*? (\d+(?:\.\d+)*)\.? +(.*)", re.M)

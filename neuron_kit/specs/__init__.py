@@ -1,0 +1,1 @@
+"""Kiro specs: what every kind shares, and the plans for kernels."""
