@@ -8,24 +8,33 @@ from typing import Any
 
 import click
 
-from neuron_kit.cli.check import kernel_options, plan_paths, require_kernel, time_limit_option
+from neuron_kit.check.selection import plan_paths, require_kernel
+from neuron_kit.cli.check import kernel_options, time_limit_option
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import use_color
 from neuron_kit.profile.estimated import estimate_file
+from neuron_kit.profile.goal import why_goal_is_missed
 from neuron_kit.render.estimates import estimates_json, render_estimates
+from neuron_kit.render.text import printable
 
 
 @click.command()
 @kernel_options
 @click.option("--lines", type=click.IntRange(0), default=5, help="Source lines to list in text.")
+@click.option("--at-most", type=float, metavar="US", help="Fail unless every case is this fast.")
 @time_limit_option("Processor time for each kernel's check, and for each estimate.")
 @format_option()
-def command(lines: int, output_format: str, **options: Any) -> None:
+def command(lines: int, at_most: float | None, output_format: str, **options: Any) -> None:
     """Predict the time, bottleneck and costliest lines of each kernel that passes the check."""
     reports = [estimate_file(request)[0] for request in plan_paths(**options)]
     require_kernel(options["kernel"], options["paths"], reports)
+    missed = None if at_most is None else why_goal_is_missed(reports, at_most)
     if output_format == "json":
-        echo_json(estimates_json(reports, Path.cwd()))
+        goal = {"goal": {"at_most_us": at_most, "met": not missed, "reason": missed}}
+        echo_json(estimates_json(reports, Path.cwd()) | (goal if at_most else {}))
     else:
         click.echo(render_estimates(reports, Path.cwd(), lines, use_color()))
-    sys.exit(int(any(report.failed for report in reports)))
+        if at_most:
+            outcome = f"missed, because {missed}" if missed else "met"
+            click.echo(printable(f"The goal of at most {at_most:,.2f} us is {outcome}."))
+    sys.exit(int(bool(missed) or any(report.failed for report in reports)))
