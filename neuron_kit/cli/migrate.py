@@ -13,7 +13,7 @@ import click
 
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.sandbox import check_in_child
-from neuron_kit.cli.check import plan_paths
+from neuron_kit.check.selection import plan_paths
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.files import write_atomically
 from neuron_kit.migrate.rewrite import Migration, migrate_file

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from neuron_kit.cli.check import plan_paths, require_kernel
+from neuron_kit.check.selection import plan_paths, require_kernel
 from neuron_kit.cli.output import print_reports
 from neuron_kit.errors import KitError
 from neuron_kit.profile.estimated import estimate_file, why_not_estimated

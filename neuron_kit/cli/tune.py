@@ -12,7 +12,8 @@ import click
 from neuron_kit.check.cases import choose_kernels
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.sandbox import check_in_child
-from neuron_kit.cli.check import kernel_options, plan_paths, time_limit_option
+from neuron_kit.check.selection import plan_paths
+from neuron_kit.cli.check import kernel_options, time_limit_option
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import print_reports
 from neuron_kit.errors import KitError

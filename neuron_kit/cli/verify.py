@@ -15,7 +15,8 @@ from typing import Any
 import click
 
 from neuron_kit.check.request import CheckRequest
-from neuron_kit.cli.check import kernel_options, plan_paths, require_kernel, time_limit_option
+from neuron_kit.check.selection import plan_paths, require_kernel
+from neuron_kit.cli.check import kernel_options, time_limit_option
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import print_reports
 from neuron_kit.config import REFERENCE_FORM
