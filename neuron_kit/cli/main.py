@@ -25,13 +25,16 @@ COMMANDS = {
     "estimate": "Predict kernels' time and bottleneck, without hardware.",
     "tune": "Rank choices of a kernel's parameters by estimated time.",
     "recommend": "Rank the best optimisations for a kernel or a profile.",
+    "spec": "Write a Kiro spec for a new kernel, or for a faster one.",
     "port": "Port a Hugging Face model to Trainium, and prove the port.",
     "equivalence": "Find the first module in which a port differs from HuggingFace.",
     "migrate": "Upgrade neuronxcc.nki and Beta 2 kernels to the current API.",
     "explain": "Explain a diagnostic code.",
+    "docs": "Look up an NKI name, a guide or an example, or ask a question.",
     "watch": "Show verdicts live as files are saved.",
     "status": "Show the current verdict on every kernel in the workspace.",
     "hook": "Answer an agent's hook event.",
+    "mcp": "Serve the kit's tools to an MCP client.",
 }
 
 
