@@ -8,11 +8,7 @@ import click
 
 from neuron_kit.check.plan import plan_check
 from neuron_kit.cli.options import format_option
-from neuron_kit.cli.spec_options import (
-    announce,
-    reference_argument,
-    reference_option,
-)
+from neuron_kit.cli.spec_options import announce, reference_argument, reference_option
 from neuron_kit.config import load_config
 from neuron_kit.errors import KitError
 from neuron_kit.load.inputs import format_inputs, parse_inputs

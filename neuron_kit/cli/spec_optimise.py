@@ -11,12 +11,7 @@ import click
 from neuron_kit.cli.check import kernel_options
 from neuron_kit.cli.opening import load_profiles
 from neuron_kit.cli.options import format_option
-from neuron_kit.cli.spec_options import (
-    announce,
-    reference_argument,
-    reference_option,
-    target_arguments,
-)
+from neuron_kit.cli.spec_options import announce, reference_argument, reference_option
 from neuron_kit.errors import KitError
 from neuron_kit.paths import find_workspace
 from neuron_kit.profile.advice import advise
@@ -63,11 +58,9 @@ def command(
         )
     goal = goal_us(baseline, speedup or advice.recommendations[0].speedup)
     # Another chip or a second core in the configuration must not pass for a faster kernel.
-    target = target_arguments(
-        target=baseline.summary["instance_type"],
-        lnc=baseline.summary["num_physical_cores"],
-        nki=options["nki"],
-    )
+    chip, cores = baseline.summary["instance_type"], baseline.summary["num_physical_cores"]
+    nki = ("--nki", options["nki"]) if options["nki"] else ()
+    target = ("--target", chip, "--lnc", str(cores), *nki)
     file = as_argument(paths[0], workspace)
     subject = Subject(baseline.name, file, written_cases(profiles), reference, target)
     tasks, pages = optimising_pages(

@@ -36,8 +36,11 @@ class Subject:
         return (self.file, "--kernel", self.name, *self.options, *inputs)
 
     def verify(self, *more: str) -> tuple[str, ...]:
-        reference = ("--reference", self.reference) if self.reference else ()
-        return (*PROVE, "verify", *self.arguments(self.cases), *reference, *more)
+        return (*PROVE, "verify", *self.arguments(self.cases), *self.reference_option, *more)
+
+    @property
+    def reference_option(self) -> tuple[str, ...]:
+        return ("--reference", self.reference) if self.reference else ()
 
     @property
     def reference_step(self) -> str:
