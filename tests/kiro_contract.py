@@ -67,6 +67,8 @@ def _faults(path, parts, workspace):
             return []
         case ["hooks", name] if name.endswith(".json"):
             return hook_faults(json.loads(path.read_text("utf-8")))
+        case ["settings", "mcp.json"]:
+            return mcp_faults(json.loads(path.read_text("utf-8")), workspace)
         case ["steering", name] if name.endswith(".md"):
             return steering_faults(path)
         case ["skills", _, "SKILL.md"]:
@@ -128,6 +130,26 @@ def _matcher_faults(trigger, matcher):
             yield "anchors a path that may be absolute"
         if re.search(r"\(\?[aiLmsuxP#>]|\\[AZ]", matcher):
             yield "uses regular-expression syntax that JavaScript lacks"
+
+
+def mcp_faults(document, workspace):
+    yield from _field_faults(document, {"mcpServers"}, set())
+    for server in document["mcpServers"].values():
+        required, optional = (
+            ("url", {"headers"}) if "url" in server else ("command", {"args", "env"})
+        )
+        optional |= {"disabled", "autoApprove", "disabledTools"}
+        yield from _field_faults(server, {required}, optional)
+        for name in ("args", "autoApprove", "disabledTools"):
+            words = server.get(name, [])
+            if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+                yield f"needs a list of strings as {name}"
+        if "*" in server.get("autoApprove", []):
+            yield "approves every tool"
+        if "${" in json.dumps(server):
+            yield "relies on a variable that Kiro expands only after the user approves it"
+        if server.get("command") == "sh" and not (workspace / server["args"][0]).is_file():
+            yield f"runs the missing {server['args'][0]}"
 
 
 def steering_faults(path):

@@ -43,4 +43,20 @@ EDITOR_TASK = SettingsEntry(
     },
 )
 
-SETTINGS_ENTRIES = (EDITOR_TASK,)
+#: The tools that only read, and run kernels only under the guard. Every other one asks the user.
+APPROVED_TOOLS = ["check", "docs", "estimate", "explain"]
+
+MCP_SERVER = SettingsEntry(
+    path=".kiro/settings/mcp.json",
+    blank_file='{\n  "mcpServers": {\n  }\n}\n',
+    section="mcpServers",
+    name="neuron-kit",
+    value={
+        "command": "sh",
+        # The launcher's path is relative, so wherever it is found, `.` is its workspace.
+        "args": [LAUNCHER.as_posix(), "mcp", "--workspace", "."],
+        "autoApprove": APPROVED_TOOLS,
+    },
+)
+
+SETTINGS_ENTRIES = (EDITOR_TASK, MCP_SERVER)

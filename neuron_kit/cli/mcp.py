@@ -1,0 +1,38 @@
+"""`neuron-kit mcp`"""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+from pathlib import Path
+
+import click
+
+from neuron_kit.cli.options import format_option
+from neuron_kit.errors import KitError
+from neuron_kit.feedback.control import enclosing_workspace
+
+
+@click.command()
+@click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    envvar="NEURON_KIT_WORKSPACE",
+    help="The folder that tools are confined to. By default, the enclosing workspace.",
+)
+@format_option()
+def command(workspace: Path | None, output_format: str) -> None:
+    """Serve the kit's tools to an MCP client, over stdin and stdout. The protocol is JSON."""
+    workspace = workspace or enclosing_workspace()
+    if workspace is None:
+        raise KitError(f"{Path.cwd()} is in no workspace: name the folder with --workspace")
+    os.chdir(workspace)
+
+    from neuron_kit.mcp.server import KitServer
+
+    server = KitServer(workspace)
+    gc.freeze()  # or a forked check's first collection would copy every page
+    # An orderly exit would wait for stdin to close. The children end themselves either way.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    server.run("stdio")

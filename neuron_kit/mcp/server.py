@@ -1,0 +1,102 @@
+"""The table of tools, and the one boundary at which failures become tool errors."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anyio
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import ValidationError
+
+from neuron_kit import __version__
+from neuron_kit.errors import KitError
+from neuron_kit.failures import log_failure
+from neuron_kit.mcp.calls import CALL, Call
+from neuron_kit.mcp.confinement import Confinement
+from neuron_kit.mcp.kernel_tools import KernelTools
+from neuron_kit.mcp.port_tool import PortTool
+from neuron_kit.mcp.reading_tools import ReadingTools
+
+HARMLESS = ToolAnnotations(
+    read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
+)
+#: The user's code runs unguarded, so nothing can be promised.
+UNGUARDED = ToolAnnotations(
+    read_only_hint=False, destructive_hint=True, idempotent_hint=False, open_world_hint=True
+)
+INSTRUCTIONS = (
+    "Feedback on NKI kernels and model ports for AWS Trainium. Paths must be inside the workspace. "
+    "Where a result names the command `neuron-kit X`, the tool X does the same."
+)
+
+
+class KitServer(MCPServer[None]):
+    def __init__(self, workspace: Path) -> None:
+        super().__init__(
+            "neuron-kit", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
+        )
+        inside = Confinement(workspace)
+        self._workspace = inside.root
+        self._arguments: dict[str, list[str]] = {}
+        kernels, reading = KernelTools(inside), ReadingTools(inside)
+        self._offer(HARMLESS, kernels.check, kernels.estimate, reading.explain, reading.docs)
+        self._offer(UNGUARDED, kernels.verify, kernels.compile, kernels.profile)
+        self._offer(UNGUARDED, PortTool(inside).port)
+
+    def _offer(self, annotations: ToolAnnotations, *tools: Callable[..., Any]) -> None:
+        for tool in tools:
+            description = " ".join((tool.__doc__ or "").split())
+            self.add_tool(
+                tool, description=description, annotations=annotations, structured_output=False
+            )
+            self._arguments[tool.__name__] = list(inspect.signature(tool).parameters)
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
+    ) -> CallToolResult:
+        async def notify(step: int, message: str) -> None:
+            if context:
+                await context.report_progress(step, None, message)
+
+        call = Call(self._workspace, notify)
+        CALL.set(call)
+        async with anyio.create_task_group() as group:
+            group.start_soon(call.heartbeat)
+            try:
+                self._refuse_strange(name, arguments)
+                result = await super().call_tool(name, arguments, context)
+                assert isinstance(result, CallToolResult)
+                text = "".join(b.text for b in result.content if isinstance(b, TextContent))
+                failed = False
+            except (KitError, ToolError) as error:
+                text, failed = f"error: {self._cause(name, error)}", True
+            group.cancel_scope.cancel()
+        content = TextContent(type="text", text=call.bounded(text))
+        return CallToolResult(content=[content], is_error=failed)
+
+    def _refuse_strange(self, name: str, arguments: dict[str, Any]) -> None:
+        """The SDK drops an unknown argument, which would answer another question than was asked."""
+        if name not in self._arguments:
+            raise KitError(f"there is no tool `{name}`: use {', '.join(self._arguments)}")
+        for key, value in arguments.items():
+            if key not in (known := self._arguments[name]):
+                raise KitError(f"`{name}` has no argument `{key}`: it takes {', '.join(known)}")
+            texts = value if isinstance(value, list) else [value]
+            if key != "log" and any(isinstance(text, str) and "\0" in text for text in texts):
+                raise KitError(f"`{key}` cannot hold a NUL character")
+
+    def _cause(self, name: str, error: Exception) -> str:
+        cause = error.__cause__ or error
+        if isinstance(cause, KitError | OSError):
+            return str(cause)
+        if isinstance(cause, ValidationError) and not isinstance(error, UnexpectedToolError):
+            faults = cause.errors()
+            return "; ".join(f"`{'.'.join(map(str, f['loc']))}`: {f['msg']}" for f in faults)
+        log = log_failure(f"mcp {name}", str(self._workspace))
+        return f"a bug in neuron-kit ({cause!r}). The details are in {log}"
