@@ -1,0 +1,26 @@
+"""The codes that `explain` knows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from neuron_kit.knowledge.entries.entry import Entry
+from neuron_kit.knowledge.pages import all_pages
+from neuron_kit.knowledge.sdk_codes import SdkCode, all_codes
+from neuron_kit.target import Target
+
+
+def entries(target: Target) -> Iterator[Entry]:
+    for page in all_pages():
+        prose = page.text.partition("\n## ")[0]
+        aliases = (page.name, page.code.removeprefix("NKI"))
+        yield Entry(page.code, "code", page.summary, page.text, "", aliases, page.name, prose)
+    for code in all_codes():
+        yield sdk_entry(code)
+
+
+def sdk_entry(code: SdkCode) -> Entry:
+    text = f"Cause: {code.cause}\nFix: {code.fix}\nSee: {code.link}"
+    aliases = (code.code.removeprefix("NCC_"),)
+    searched = f"{code.cause} {code.fix}"
+    return Entry(code.code, "sdk", code.meaning, text, "", aliases, code.category, searched)

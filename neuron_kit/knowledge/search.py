@@ -1,0 +1,104 @@
+"""Rank entries for a question in plain words."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+from neuron_kit.knowledge.index import spelling
+
+#: How likely each kind of entry is to be what a question wants.
+PRIORS = {
+    "section": 1.0,
+    "guide": 0.9,
+    "api": 1.0,
+    "hardware": 1.0,
+    "code": 0.9,
+    "example": 0.9,
+    "operator": 0.8,
+    "removed": 0.8,
+    "sdk": 0.8,
+    "table": 0.75,
+    "minor": 0.6,
+}
+#: The weights of an entry's name, summary and keywords.
+_HEAD = "SELECT rowid, -bm25(heads, 3, 1.5, 1.5) FROM heads WHERE heads MATCH ?"
+_BODY = "SELECT rowid, -bm25(bodies) FROM bodies WHERE bodies MATCH ?"
+#: Against a word of the question in an entry's head, which counts 1.
+_IN_BODY, _SYNONYM, _PAIR = 0.7, 0.7, 0.5
+#: Added for an entry that the question names in full.
+_NAMED = 8.0
+#: A guide's next section makes way for other topics.
+_REPEATED = 0.7
+_FILLER = """a about after all also am an and any are as at be been but by can could did do does
+doing for from get gets getting give had has have how i if in into is it its just me my need of on
+or our s should so some such t than that the their them then there these they this those to us use
+used using ve want was way we were what when where which while who why will with would you your
+nki nl nisa don doesn isn m""".split()  # noqa: SIM905
+
+Scores = dict[int, float]
+
+
+def search(index: sqlite3.Connection, question: str, count: int) -> list[int]:
+    """The best entries' numbers. Only letters and digits reach FTS5, so nothing is its syntax."""
+    words = [word for word in re.findall(r"[^\W_]+", question.casefold()) if word not in _FILLER]
+    totals: Scores = defaultdict(float)
+    matched: Counter[int] = Counter()
+    distinct = dict.fromkeys(words)
+    for word in distinct:
+        scores = _scores(index, word)
+        for other in _synonyms(index, word):
+            for entry, score in _scores(index, other).items():
+                scores[entry] = max(scores.get(entry, 0), _SYNONYM * score)
+        matched.update(scores.keys())
+        for entry, score in scores.items():
+            totals[entry] += score
+    for pair in dict.fromkeys(pairwise(words)):
+        for entry, score in _scores(index, " ".join(pair)).items():
+            totals[entry] += _PAIR * score
+    for entry in totals:
+        totals[entry] *= (1 + matched[entry] / len(distinct)) / 2
+    for name in set(re.findall(r"\w+(?:[._]\w+)+", question)):
+        for entry in named(index, name)[:1]:
+            totals[entry] += _NAMED
+    return _best(index, totals, count)
+
+
+def named(index: sqlite3.Connection, name: str) -> list[int]:
+    found = index.execute(
+        "SELECT entry FROM names WHERE spelling = ? ORDER BY 1", (spelling(name),)
+    )
+    return [entry for (entry,) in found]
+
+
+def _scores(index: sqlite3.Connection, phrase: str) -> Scores:
+    quoted = (f'"{phrase}"',)
+    scores: Scores = dict(index.execute(_HEAD, quoted))
+    for entry, score in index.execute(_BODY, quoted):
+        head, body = scores.get(entry, 0), _IN_BODY * score
+        scores[entry] = max(head, body) + min(head, body) / 2
+    return scores
+
+
+def _synonyms(index: sqlite3.Connection, word: str) -> list[str]:
+    rows = index.execute("SELECT others FROM synonyms WHERE synonyms MATCH ?", (f'"{word}"',))
+    return [other for (others,) in rows for other in others.split(", ")]
+
+
+def _best(index: sqlite3.Connection, totals: Scores, count: int) -> list[int]:
+    weighed = [
+        (totals[entry] * PRIORS[kind], entry, name.partition("#")[0], summary)
+        for entry, name, kind, summary in index.execute(
+            "SELECT id, name, kind, summary FROM entries"
+        )
+        if entry in totals
+    ]
+    topics: Counter[str] = Counter()
+    ranked: dict[str, tuple[float, int]] = {}
+    for score, entry, topic, summary in sorted(weighed, key=lambda row: (-row[0], row[1])):
+        # Codes that share an explanation are one answer.
+        ranked.setdefault(summary, (-score * _REPEATED ** topics[topic], entry))
+        topics[topic] += 1
+    return [entry for _, entry in sorted(ranked.values())[:count]]

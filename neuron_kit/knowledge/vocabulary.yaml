@@ -1,0 +1,2 @@
+synonyms: {}
+known_as: {}
