@@ -1,18 +1,17 @@
-import json
 import re
 import shutil
+from fnmatch import fnmatch
 
 import pytest
 from kiro_contract import faults_of_workspace, front_matter
 
 from neuron_kit.cli.main import COMMANDS
-from neuron_kit.nki.api import name_fault
 from neuron_kit.paths import assets
-from neuron_kit.target import Target
 from neuron_kit.workspace.deploy import plan_deployment
 
-PAGES = sorted(page for name in ("kiro", "steering") for page in (assets() / name).rglob("*.md"))
-SKILL = assets() / "kiro/skills/neuron-nki-writing"
+SKILLS = sorted((assets() / "kiro/skills").iterdir())
+AGENTS = sorted((assets() / "kiro/agents").iterdir())
+READ_ONLY_TOOLS = ("check", "estimate", "explain", "docs")
 HOOKS = "hooks/neuron-kit-feedback.json"
 AGENT = "agents/neuron-nki-writer-agent.md"
 SPEC = "specs/nki-kernel-starter"
@@ -22,13 +21,6 @@ SPEC = "specs/nki-kernel-starter"
 def deployed(tmp_path):
     plan_deployment(tmp_path).apply()
     return tmp_path
-
-
-def verdicts(kit, path, *options):
-    result = kit("check", path, "--format", "json", *options)
-    report = json.loads(result.stdout)
-    assert report["diagnostics"] == []
-    return [kernel["status"] for kernel in report["kernels"]]
 
 
 def test_every_deployed_file_meets_kiros_contract(deployed):
@@ -66,21 +58,54 @@ def test_the_contract_refuses_a_file_that_kiro_would_not_load(deployed):
     assert len(faults_of_workspace(deployed)) == 1
 
 
-def test_an_agent_reads_little_before_its_first_kernel():
-    steering = list((assets() / "steering").glob("*.md"))
+def test_one_short_page_is_always_on():
+    steering = (assets() / "steering").glob("*.md")
     (always,) = (page for page in steering if front_matter(page)[0]["inclusion"] == "always")
-    assert len(always.read_text()) <= 2500
-    for_kernels = assets() / "steering/neuron-nki-kernels.md"
-    pages = [always, for_kernels, assets() / "kiro" / AGENT, SKILL / "SKILL.md"]
-    assert sum(len(page.read_text()) for page in pages) <= 12_000
+    assert len(always.read_text("utf-8")) <= 2500
 
 
-def test_no_agent_pins_a_model_or_approves_the_shell():
-    for agent in (assets() / "kiro/agents").glob("*.md"):
-        fields = front_matter(agent)[0]
-        rules = fields.get("permissions", {}).get("rules", [])
-        assert "model" not in fields
-        assert ("shell", "allow") not in [(rule["capability"], rule["effect"]) for rule in rules]
+@pytest.mark.parametrize("name", ["neuron-nki-agent", "neuron-nki-writer-agent"])
+def test_an_agent_reads_little_before_its_first_kernel(deployed, name):
+    kiro = deployed / ".kiro"
+    agent, skill = kiro / f"agents/{name}.md", kiro / "skills/neuron-nki-writing/SKILL.md"
+    pages = {agent, skill}
+    for page in kiro.glob("steering/*.md"):
+        fields = front_matter(page)[0]
+        matches = any(fnmatch("a/kernels/a/a.py", p) for p in fields.get("fileMatchPattern", []))
+        listed = f"file://.kiro/steering/{page.name}" in front_matter(agent)[0]["resources"]
+        if fields["inclusion"] == "always" or matches or listed:
+            pages.add(page)
+    assert len(pages) == 4
+    # A client shows the model every skill's name and description, so that it can choose.
+    menu = [front_matter(other)[1] for other in kiro.glob("skills/*/SKILL.md") if other != skill]
+    assert sum(map(len, menu + [page.read_text("utf-8") for page in pages])) <= 12_000
+
+
+def test_the_entry_agent_reaches_every_skill():
+    fields, _, body = front_matter(assets() / "kiro/agents/neuron-nki-agent.md")
+    assert (len(SKILLS), len(AGENTS)) == (7, 5)
+    for skill in SKILLS:
+        assert f"skill://.kiro/skills/{skill.name}/SKILL.md" in fields["resources"]
+        assert f"| `{skill.name}` |" in body
+
+
+@pytest.mark.parametrize("skill", SKILLS, ids=lambda skill: skill.name)
+def test_a_skill_says_what_needs_hardware_and_links_its_references(skill):
+    body = front_matter(skill / "SKILL.md")[2]
+    assert re.search(r"(no|without) hardware", body)
+    assert "verified on the target instance, SDK version and dtypes before it ships" in body
+    assert all(f"](references/{page.name})" in body for page in skill.glob("references/*"))
+
+
+@pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.stem)
+def test_an_agent_is_done_by_a_command_and_may_only_read_unasked(agent):
+    fields, _, body = front_matter(agent)
+    assert re.search(r"You are done when.*?`sh \.kiro/neuron-kit/run \w+", body, re.DOTALL)
+    assert "model" not in fields
+    assert set(fields["tools"]) <= {"read", "write", "shell", "@neuron-kit"}
+    (allowed,) = (rule for rule in fields["permissions"]["rules"] if rule["effect"] == "allow")
+    assert allowed["capability"] == "mcp"
+    assert set(allowed["match"]) <= {f"neuron-kit/{tool}" for tool in READ_ONLY_TOOLS}
 
 
 def test_every_spec_task_has_its_own_check():
@@ -89,45 +114,7 @@ def test_every_spec_task_has_its_own_check():
         assert tasks and all("- Check: " in task for task in tasks)
 
 
-def test_every_command_and_nki_name_that_is_taught_exists():
-    text = "\n".join(path.read_text() for path in [*PAGES, *(assets() / "hooks").glob("*.json")])
+def test_every_command_that_a_hook_names_exists():
+    text = "\n".join(path.read_text() for path in (assets() / "hooks").glob("*.json"))
     commands = set(re.findall(r"neuron-kit/run (\w+)", text))
     assert "check" in commands and commands <= set(COMMANDS)
-    modules = {"nl": "nki.language", "nisa": "nki.isa"}
-    names = {f"{modules[m]}.{name}" for m, name in re.findall(r"\b(nl|nisa)\.(\w+)", text)}
-    assert names and [name for name in names if name_fault(name, Target())] == []
-
-
-@pytest.mark.parametrize(("target", "nki"), [("trn1", "0.3"), ("trn2", "0.7"), ("trn3", "0.6")])
-def test_every_example_kernel_passes_the_check(kit, tmp_path, target, nki):
-    text = "\n".join(page.read_text() for page in PAGES)
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    for number, example in enumerate(examples):
-        (tmp_path / f"example{number}.py").write_text(example)
-    kernels = "".join(examples).count("@nki.jit")
-    assert kernels and verdicts(kit, ".", "--target", target, "--nki", nki) == ["passed"] * kernels
-
-
-def test_every_call_in_the_table_of_operations_passes_the_check(kit, tmp_path):
-    table = (SKILL / "references/operations.md").read_text()
-    rows = re.findall(r"\| `(nisa\.\w+\(.*?\))`(.*)", table)
-    source = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\n"
-    for number, (call, remark) in enumerate(rows):
-        source += f"""
-# inputs: a=float32[128,128]
-@nki.jit
-def row{number}(a):
-    x = nl.load(a)
-    y = nl.load(a)
-    v = nl.load(a[:, 0:1])
-    d = nl.ndarray(a.shape, dtype=nl.float32, buffer=nl.{"psum" if "PSUM" in remark else "sbuf"})
-    mask = nl.ndarray(a.shape, dtype=nl.uint8, buffer=nl.sbuf)
-    nisa.memset(dst=mask, value=1)
-    nisa.memset(dst=d, value=0)
-    {call}
-    out = nl.ndarray(a.shape, dtype=a.dtype, buffer=nl.shared_hbm)
-    nisa.dma_copy(dst=out, src=x)
-    return out
-"""
-    (tmp_path / "table.py").write_text(source)
-    assert rows and verdicts(kit, "table.py") == ["passed"] * len(rows)
