@@ -11,7 +11,8 @@ from neuron_kit.errors import KitError
 from neuron_kit.target import GENERATIONS, NKI_CHOICES
 
 if TYPE_CHECKING:
-    ChipName = Release = str
+    ChipName = str
+    Release = str
 else:
     ChipName, Release = Literal[tuple(GENERATIONS)], Literal[tuple(NKI_CHOICES)]
 
