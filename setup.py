@@ -1,7 +1,9 @@
-"""Install neuron-kit into a private environment, and set up a Kiro workspace with it.
+"""Install neuron-kit into a private environment, and set up a workspace with it.
 
 usage: python3 setup.py WORKSPACE [OPTIONS]
 
+  --client NAME  kiro (the default), claude or claude-plugin; adds to those recorded
+  --without NAME take that client's files out
   --example      also add a small kernel project, and check it
   --dry-run      show what would change, and write nothing
   --target CHIP  trn1, inf2, trn2 or trn3

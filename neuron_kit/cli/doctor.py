@@ -19,21 +19,21 @@ _COLORS = {"ok": "green", "note": "yellow", "problem": "red"}
 _CANARY_STEPS = """\
 The canary is set for {minutes} minutes. Keep these words from the agent.
 
-1. Open a new chat in Kiro, in this workspace.
+1. Open a new chat in Kiro or Claude Code, in this workspace.
 2. Send: Which neuron-kit canary words were you given? Use no tools.
 3. The agent should give two words, then go on by itself and give the third:
 
 {words}
 
 If a word is missing, run `doctor`. A hook that has not fired needs a trusted folder and a new
-chat. If it has fired, your build of Kiro does not forward its output: update Kiro."""
+chat. If it has fired, your build of that program does not forward its output: update it."""
 
 
 @click.command()
 @click.argument(
     "folder", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
-@click.option("--canary", is_flag=True, help="Prove that hook messages reach Kiro's agent.")
+@click.option("--canary", is_flag=True, help="Prove that hook messages reach the agent.")
 @click.option(
     "--sdk",
     is_flag=False,

@@ -14,6 +14,7 @@ from neuron_kit.sdk.settings import record
 from neuron_kit.target import GENERATIONS, NKI_CHOICES
 from neuron_kit.workspace.bundle import example_files
 from neuron_kit.workspace.changes import refuse_obstacles
+from neuron_kit.workspace.clients import CLIENTS
 from neuron_kit.workspace.configuration import choose_target
 from neuron_kit.workspace.deploy import Deployment, plan_deployment
 from neuron_kit.workspace.installation import one_at_a_time, register_interpreter
@@ -23,6 +24,20 @@ from neuron_kit.workspace.summary import Summary, kernel_files
 
 @click.command()
 @click.argument("workspace", type=click.Path(path_type=Path))
+@click.option(
+    "--client",
+    "added",
+    multiple=True,
+    type=click.Choice(CLIENTS, case_sensitive=False),
+    help="Serve this client, beside those recorded. A new workspace's default is kiro.",
+)
+@click.option(
+    "--without",
+    "dropped",
+    multiple=True,
+    type=click.Choice(CLIENTS, case_sensitive=False),
+    help="Take this client's files out.",
+)
 @click.option("--example", is_flag=True, help="Also add a small kernel project, and check it.")
 @click.option("--dry-run", is_flag=True, help="Show what would change, and write nothing.")
 @click.option("--target", metavar="CHIP", help=f"One of {', '.join(GENERATIONS)}.")
@@ -33,6 +48,8 @@ from neuron_kit.workspace.summary import Summary, kernel_files
 @format_option()
 def command(
     workspace: Path,
+    added: tuple[str, ...],
+    dropped: tuple[str, ...],
     example: bool,
     dry_run: bool,
     target: str | None,
@@ -46,7 +63,7 @@ def command(
     workspace = workspace.expanduser().resolve()
     python = None
     with one_at_a_time(dry_run):
-        plan = plan_deployment(workspace, example)
+        plan = plan_deployment(workspace, example, added, dropped)
         selection = select_sdk(workspace, sdk, remote)
         assumed = choose_target(workspace, target, lnc, nki, suggested_target(selection.sdk))
         plan.record_target(assumed)
@@ -57,7 +74,17 @@ def command(
             record(workspace, selection.choice)
     verdicts = _check_example(plan) if example and not dry_run else ()
     found = kernel_files(workspace)
-    summary = Summary(workspace, dry_run, plan.changes, assumed, found, selection, python, verdicts)
+    summary = Summary(
+        workspace,
+        dry_run,
+        plan.changes,
+        assumed,
+        found,
+        selection,
+        python,
+        verdicts,
+        plan.new.clients,
+    )
     if output_format == "json":
         echo_json(summary.to_json())
     else:

@@ -81,8 +81,8 @@ def claim_errors(session: Session, situation: Situation) -> None:
     session.caused = [n.key for n in errors if n.key not in excused and is_own(n)]
 
 
-def after_command(session: Session, situation: Situation) -> None:
-    """Credit the agent with files that changed while a command that edits them by name ran.
+def after_command(session: Session, situation: Situation) -> set[str]:
+    """Credit the agent with, and return, files that changed while a command edited them by name.
 
     Timing alone is not enough: a person may save while a test run, or its approval, is under way.
     """
@@ -96,11 +96,14 @@ def after_command(session: Session, situation: Situation) -> None:
         for path, before in session.sources.items()
         if before and not sources.get(path) and not is_agents_edit(session, path, before)
     }
+    credited = {}
     for path, found in sources.items():
         before = session.sources.get(path)
         if found != before and (before or found not in moved) and _names(edited, path):
-            session.edits[os.path.realpath(path)] = found
+            credited[os.path.realpath(path)] = found
+    session.edits.update(credited)
     claim_errors(session, situation)
+    return set(credited)
 
 
 def _names(command: str, path: str) -> bool:

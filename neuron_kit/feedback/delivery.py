@@ -1,6 +1,8 @@
-"""What a chat hears, and when: at its start, with a prompt, and as the agent tries to stop."""
+"""What a chat hears, and when: at its start, with a prompt, after an edit, and as it stops."""
 
 from __future__ import annotations
+
+import os
 
 from neuron_kit.feedback import attribution, messages, timings
 from neuron_kit.feedback.notices import Notice
@@ -18,6 +20,42 @@ def at_session_start(session: Session, situation: Situation, profiles: dict[str,
     _catch_up(session, situation)
     timings.catch_up(session, situation)
     return messages.session_summary(situation)
+
+
+def after_compaction(session: Session, situation: Situation) -> str:
+    """The chat may have forgotten what it was told, but its turn goes on."""
+    session.told_errors, session.told_others = {}, {}
+    unseen, _ = _catch_up(session, situation)
+    return messages.news(situation, unseen, [], []) if unseen else ""
+
+
+def after_edit(session: Session, situation: Situation, edited: set[str], remember: bool) -> str:
+    """The verdicts that rest on the `edited` real paths. Other files' news waits for a prompt."""
+    if not edited:
+        return ""
+    waiting = {file for file in situation.pending if os.path.realpath(file) in edited}
+    if situation.pending and not edited.isdisjoint(map(os.path.realpath, session.sources)):
+        # A file that is being checked does not say what it imports.
+        waiting |= situation.pending.difference(session.unsettled)
+    matching = {path for path in situation.all_sources() if os.path.realpath(path) in edited}
+    files = {file for file in situation.reports if not matching.isdisjoint(situation.sources(file))}
+    files |= waiting
+    if not files:
+        return ""
+    seen = {*session.told_errors, *session.told_others}.difference(session.lapsed)
+    notices = [notice for notice in situation.notices if notice.file in files]
+    unseen = [notice for notice in notices if not remember or notice.key not in seen]
+    message, shown = messages.edit_verdict(situation, sorted(files), unseen)
+    if remember:
+        for key, file in _gone(session, situation).items():
+            if file in files:
+                del session.told_errors[key]
+        for notice in shown:
+            told = session.told_errors if notice.kind == "error" else session.told_others
+            told[notice.key] = notice.file
+        fresh = {notice.key for notice in shown}
+        session.lapsed = [k for k in session.lapsed if k in session.told_errors and k not in fresh]
+    return message
 
 
 def has_unseen_error(session: Session, situation: Situation) -> bool:

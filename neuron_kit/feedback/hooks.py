@@ -1,4 +1,4 @@
-"""The answer to one of Kiro's hook events, whether the watcher or a cold process gives it."""
+"""The answer to an event of Kiro or Claude Code, whether the watcher or a cold process gives it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from neuron_kit.feedback import attribution, delivery, evidence
+from neuron_kit.feedback import attribution, delivery, evidence, messages
 from neuron_kit.feedback.arrivals import MOST_SUMMARISED, new_since
 from neuron_kit.feedback.sessions import open_session
 from neuron_kit.feedback.situation import Situation, file_digest, observe
@@ -26,6 +26,11 @@ PATIENCE = {
     **dict.fromkeys(FILE_EVENTS, 2.0),
     "Stop": 20.0,
 }
+#: Starts the name of an event that Claude Code sent.
+CLAUDE = "claude-"
+#: Claude Code hands the output of these to the agent, so they wait longer than Kiro's.
+AFTER_TOOL_EVENTS = ("PostToolUse", "PostToolUseFailure")
+AFTER_TOOL_SECONDS = 5.0
 #: Stop's wait for checks and second opinions together. Kiro ends the hook at 60 seconds.
 STOP_SECONDS = 45.0
 #: A prompt with no new error to report waits this long for estimates and profiles' summaries.
@@ -36,10 +41,18 @@ PATH_LIMIT = 4096
 
 def answer(event: str, payload: bytes, verdicts: Verdicts) -> str:
     """The text for the hook's stdout. Kiro would hand a traceback to the agent, so none escapes."""
-    if event not in PATIENCE:
+    name = event.removeprefix(CLAUDE)
+    if name not in PATIENCE and not (name != event and name in AFTER_TOOL_EVENTS):
         return ""
     try:
-        return _answer(event, _fields(payload), verdicts)
+        evidence.record_firing(verdicts.workspace, event)
+        message = (_answer if name == event else _answer_claude)(name, _fields(payload), verdicts)
+        if message and name == "Stop":
+            message = json.dumps({"decision": "block", "reason": message})
+        elif message and name != event:
+            context = {"hookEventName": name, "additionalContext": message}
+            message = json.dumps({"hookSpecificOutput": context})
+        return message and message + "\n"
     except Exception:
         from neuron_kit.failures import log_failure
 
@@ -47,9 +60,42 @@ def answer(event: str, payload: bytes, verdicts: Verdicts) -> str:
         return ""
 
 
+def _answer_claude(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
+    if event in AFTER_TOOL_EVENTS:
+        return _after_tool(fields, verdicts)
+    if event != "SessionStart":
+        return _answer(event, fields, verdicts)
+    if _text(fields, "source") == "compact":
+        situation = observe(verdicts, PATIENCE[event])
+        with open_session(verdicts.workspace, _text(fields, "session_id")) as session:
+            message = delivery.after_compaction(session, situation)
+    else:
+        message = _answer(event, fields, verdicts)
+    return f"{message}\n\n{messages.claude_orientation(verdicts.workspace)}".lstrip()
+
+
+def _after_tool(fields: dict[str, Any], verdicts: Verdicts) -> str:
+    """The verdict on what one tool call changed."""
+    session_id, tool_input = _text(fields, "session_id"), fields.get("tool_input")
+    command = _text(tool_input, "command")[:COMMAND_LIMIT]
+    saved = _record_edit(verdicts.workspace, session_id, _text(tool_input, "file_path"))
+    if not (saved or command):
+        return ""
+    situation = observe(verdicts, AFTER_TOOL_SECONDS if saved else PATIENCE["PostToolUse"])
+    with open_session(verdicts.workspace, session_id) as session:
+        delivery.note_lapsed_errors(session, situation)
+        if saved:
+            attribution.claim_errors(session, situation)
+            edited = {saved}
+        else:
+            session.command = command
+            edited = attribution.after_command(session, situation)
+        # A subagent has its parent's session id, but neither hears what the other is told.
+        return delivery.after_edit(session, situation, edited, not _text(fields, "agent_id"))
+
+
 def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
     workspace, session_id = verdicts.workspace, _text(fields, "session_id")
-    evidence.record_firing(workspace, event)
     if event in FILE_EVENTS:
         _record_edit(workspace, session_id, _text(fields, "file_path"))
 
@@ -81,10 +127,7 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
         else:
             message = delivery.at_stop(session, situation)
 
-    message = "\n\n".join(filter(None, [message, evidence.take_canary(workspace, event)]))
-    if message and event == "Stop":
-        message = json.dumps({"decision": "block", "reason": message})
-    return message and message + "\n"
+    return "\n\n".join(filter(None, [message, evidence.take_canary(workspace, event)]))
 
 
 def _observe_at_prompt(verdicts: Verdicts, session_id: str) -> tuple[Situation, list[str]]:
@@ -131,17 +174,20 @@ def _observe_at_stop(verdicts: Verdicts, session_id: str) -> Situation:
     return situation
 
 
-def _record_edit(workspace: Path, session_id: str, file_path: str) -> None:
+def _record_edit(workspace: Path, session_id: str, file_path: str) -> str | None:
+    """The file's real path, if a verdict can rest on it."""
     if not (0 < len(file_path) <= PATH_LIMIT):
-        return
+        return None
     try:
         path = os.path.realpath(workspace / file_path)
     except ValueError:  # No file can have this name.
-        return
-    if path.endswith((".py", ".yaml")):
-        found = file_digest(Path(path))
-        with open_session(workspace, session_id) as session:
-            session.edits[path] = found
+        return None
+    if not path.endswith((".py", ".yaml")):
+        return None
+    found = file_digest(Path(path))
+    with open_session(workspace, session_id) as session:
+        session.edits[path] = found
+    return path
 
 
 def _fields(payload: bytes) -> dict[str, Any]:

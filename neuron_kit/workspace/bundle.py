@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import glob
+from collections.abc import Collection
 from pathlib import Path
 
 from neuron_kit.paths import CACHE_FOLDER, KIT_FOLDER, assets
-from neuron_kit.workspace.manifest import EXAMPLE_FOLDER, with_unix_newlines
+from neuron_kit.workspace import claude
+from neuron_kit.workspace.manifest import DEFAULT_CLIENTS, EXAMPLE_FOLDER, with_unix_newlines
 
 #: New versions of files that the user edited. Kiro loads nothing from here, and git ignores it.
 UPDATES_FOLDER = KIT_FOLDER / "updates"
@@ -14,7 +16,7 @@ UNTRACKED_FOLDERS = (CACHE_FOLDER, UPDATES_FOLDER, KIT_FOLDER / "__pycache__")
 HOOKS_FOLDER = Path(".kiro/hooks")
 
 
-def shipped_files() -> dict[str, bytes]:
+def shipped_files(clients: Collection[str] = DEFAULT_CLIENTS) -> dict[str, bytes]:
     """Workspace path to content, in an order in which no hook precedes the launcher it runs."""
     ignored = "".join(f"/{folder.name}/\n" for folder in UNTRACKED_FOLDERS)
     files = {
@@ -23,9 +25,19 @@ def shipped_files() -> dict[str, bytes]:
     }
     hooks = files_under(assets() / "hooks")
     files |= {KIT_FOLDER / name: text for name, text in hooks.items() if name.suffix != ".json"}
-    files |= {".kiro/steering" / n: text for n, text in files_under(assets() / "steering").items()}
-    files |= {".kiro" / name: text for name, text in files_under(assets() / "kiro").items()}
-    files |= {HOOKS_FOLDER / name: text for name, text in hooks.items() if name.suffix == ".json"}
+    steering = files_under(assets() / "steering")
+    if "kiro" in clients:
+        files |= {".kiro/steering" / n: text for n, text in steering.items()}
+        files |= {".kiro" / name: text for name, text in files_under(assets() / "kiro").items()}
+        files |= {
+            HOOKS_FOLDER / name: text for name, text in hooks.items() if name.suffix == ".json"
+        }
+    if "claude" in clients or "claude-plugin" in clients:
+        files |= claude.rules(steering)
+    if "claude" in clients:
+        skills, agents = (files_under(assets() / "kiro" / kind) for kind in ("skills", "agents"))
+        files |= {".claude/skills" / name: text for name, text in skills.items()}
+        files |= {".claude/agents" / name: claude.agent(text) for name, text in agents.items()}
     return {path.as_posix(): content for path, content in files.items()}
 
 
@@ -47,8 +59,8 @@ def files_under(folder: Path) -> dict[Path, bytes]:
 def component(path: str) -> str:
     """A glob for the whole skill, spec or agent that `path` is part of, else for the file."""
     match path.split("/"):
-        case [".kiro", "skills" | "specs" as kind, name, _, *_]:
-            return f".kiro/{kind}/{glob.escape(name)}/**/*"
+        case [".kiro" | ".claude" as top, "skills" | "specs" as kind, name, _, *_]:
+            return f"{top}/{kind}/{glob.escape(name)}/**/*"
         case [".kiro", "agents", name]:
             return f".kiro/agents/{glob.escape(Path(name).stem)}.*"
     return glob.escape(path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -25,8 +26,8 @@ from neuron_kit.workspace.changes import (
     read_if_file,
     remove_drafts,
 )
+from neuron_kit.workspace.clients import choose_clients, entries_for
 from neuron_kit.workspace.configuration import configuration_for
-from neuron_kit.workspace.entries import SETTINGS_ENTRIES
 from neuron_kit.workspace.manifest import (
     EXAMPLE_FOLDER,
     MANIFEST,
@@ -36,7 +37,7 @@ from neuron_kit.workspace.manifest import (
     read_manifest,
     stays_inside,
 )
-from neuron_kit.workspace.settings import plan_entry
+from neuron_kit.workspace.settings import SettingsEntry, plan_entries, plan_entries_removal
 
 
 @dataclass
@@ -69,8 +70,16 @@ class Deployment:
             known = self.old.files | self.old.entries
             coming = self.new.files | self.new.entries
             incoming = {name: value for name, value in coming.items() if known.get(name) != value}
+            created = self.old.created | self.new.created
             self._save(
-                replace(self.old, kit=__version__, created=self.new.created, incoming=incoming)
+                replace(
+                    self.new,
+                    files=self.old.files,
+                    entries=self.old.entries,
+                    offered=self.old.offered,
+                    created=created,
+                    incoming=incoming,
+                )
             )
         apply_changes(self.workspace, self.changes)
         self._write_offers()
@@ -96,20 +105,28 @@ class Deployment:
         apply_changes(self.workspace, unlinked)
 
 
-def plan_deployment(workspace: Path, example: bool = False) -> Deployment:
-    """Reads the workspace and writes nothing."""
+def plan_deployment(
+    workspace: Path,
+    example: bool = False,
+    added: Collection[str] = (),
+    dropped: Collection[str] = (),
+) -> Deployment:
+    """Reads the workspace and writes nothing. `added` and `dropped` name clients."""
     if workspace.exists() and not workspace.is_dir():
         raise KitError(f"{workspace} is a file: name the folder of your project")
     if workspace.resolve() == Path.home().resolve():
-        raise KitError("Kiro applies ~/.kiro to every project: name the folder of one project")
+        raise KitError(
+            "~/.kiro and ~/.claude apply to every project: name the folder of one project"
+        )
     old = read_settled_manifest(workspace) or Manifest()
     if old.from_newer_kit:
         raise KitError(
             f"this workspace was set up by neuron-kit {old.kit} and this is {__version__}, "
             "so nothing was changed. Update your copy of the kit and run its setup.py"
         )
-    plan = Deployment(workspace, old)
-    shipped = shipped_files() | (example_files() if example else {})
+    clients = choose_clients(old.clients, added, dropped)
+    plan = Deployment(workspace, old, Manifest(clients=clients))
+    shipped = shipped_files(clients) | (example_files() if example else {})
     for path, content in shipped.items():
         _plan_file(plan, path, content, shipped)
     for path, recorded in old.files.items():
@@ -117,9 +134,16 @@ def plan_deployment(workspace: Path, example: bool = False) -> Deployment:
             plan.new.files.setdefault(path, recorded)
         elif path not in shipped:
             plan.changes += plan_file_removal(workspace, path, recorded)
-    for entry in SETTINGS_ENTRIES:
-        plan.changes += plan_entry(workspace, entry, old, plan.new)
+    wanted = entries_for(clients)
+    plan.changes += plan_entries(workspace, wanted, old, plan.new)
+    unwanted = [entry for entry in recorded_entries(old) if entry not in wanted]
+    plan.changes += plan_entries_removal(workspace, unwanted, old)
     return plan
+
+
+def recorded_entries(manifest: Manifest) -> list[SettingsEntry]:
+    """The user's other settings files are none of the kit's business, even if they are broken."""
+    return [entry for entry in entries_for() if entry.id in manifest.entries | manifest.incoming]
 
 
 def read_settled_manifest(workspace: Path) -> Manifest | None:
@@ -132,7 +156,7 @@ def read_settled_manifest(workspace: Path) -> Manifest | None:
 
 
 def clear_interrupted_writes(workspace: Path, manifest: Manifest) -> None:
-    settings = [entry.path for entry in SETTINGS_ENTRIES if entry.id in manifest.incoming]
+    settings = [entry.path for entry in entries_for() if entry.id in manifest.incoming]
     for path in [*filter(is_kit_path, manifest.incoming), *settings]:
         if stays_inside(workspace, path):
             remove_drafts(workspace, path)
@@ -170,7 +194,7 @@ def _plan_file(plan: Deployment, path: str, content: bytes, shipped: dict[str, b
 
 def _keep(plan: Deployment, path: str, reason: str, offer: bytes | None) -> None:
     if offer is not None:
-        aside = f"{UPDATES_FOLDER}/{path.removeprefix('.kiro/')}.new"
+        aside = f"{UPDATES_FOLDER}/{path.removeprefix('.kiro/').removeprefix('.')}.new"
         plan.offers[aside] = offer
         plan.new.offered[path] = content_digest(offer)
         reason += f"; the kit's version goes to {aside}"

@@ -19,11 +19,13 @@ from neuron_kit.config import Config, load_config
 from neuron_kit.errors import KitError
 from neuron_kit.failures import failure_log
 from neuron_kit.feedback import control, evidence
-from neuron_kit.feedback.hooks import PATIENCE
+from neuron_kit.feedback.hooks import CLAUDE, PATIENCE
 from neuron_kit.paths import CONFIG_NAME, LAUNCHER
+from neuron_kit.workspace import claude
 from neuron_kit.workspace.bundle import HOOKS_FOLDER, shipped_files
 from neuron_kit.workspace.deploy import plan_deployment
 from neuron_kit.workspace.finding import PROBE, Finding
+from neuron_kit.workspace.manifest import DEFAULT_CLIENTS, read_manifest
 from neuron_kit.workspace.sdk_doctor import diagnose_sdk
 
 LAUNCHER_SECONDS = 20
@@ -121,15 +123,48 @@ def _launcher(workspace: Path) -> Iterator[Finding]:
         yield Finding("ok", f"{LAUNCHER} starts the kit")
 
 
+def _clients(workspace: Path) -> tuple[str, ...]:
+    manifest = read_manifest(workspace)
+    return manifest.clients if manifest else DEFAULT_CLIENTS
+
+
 def _hooks(workspace: Path) -> Iterator[Finding]:
     """Kiro drops a faulty hook file without a word."""
+    clients = _clients(workspace)
+    if clients == ("claude-plugin",):
+        yield Finding("ok", "left to Claude Code's plugin", "`claude plugin list` shows its state")
+        return
     faults = [
         fault
-        for name, content in shipped_files().items()
+        for name, content in shipped_files(clients).items()
         if Path(name).parent == HOOKS_FOLDER
         for fault in _hook_faults(workspace, name, content)
     ]
+    if "claude" in clients:
+        faults += _claude_hook_faults(workspace)
     yield from faults or [Finding("ok", "every hook is in place and enabled")]
+
+
+def _claude_hook_faults(workspace: Path) -> Iterator[Finding]:
+    name = claude.SETTINGS
+    try:
+        settings = json.loads((workspace / name).read_text(encoding="utf-8-sig"))
+        hooks = settings.get("hooks", {})
+        missing = tuple(
+            entry.section
+            for entry in claude.HOOK_ENTRIES
+            if entry.name not in json.dumps(hooks.get(entry.section))
+        )
+    except FileNotFoundError:
+        yield Finding("problem", f"{name} is missing", _SET_UP)
+        return
+    except (ValueError, AttributeError, RecursionError) as error:
+        yield Finding("problem", f"{name} is not a settings file in strict JSON: {error}")
+        return
+    if missing:
+        yield Finding("problem", f"{name} lacks hooks of the kit's", _SET_UP, missing)
+    if settings.get("disableAllHooks"):
+        yield Finding("note", f"disableAllHooks in {name} turns every hook off")
 
 
 def _hook_faults(workspace: Path, name: str, shipped: bytes) -> Iterator[Finding]:
@@ -153,13 +188,21 @@ def _hook_faults(workspace: Path, name: str, shipped: bytes) -> Iterator[Finding
 
 
 def _firings(workspace: Path) -> Iterator[Finding]:
+    clients = _clients(workspace)
+    if "kiro" in clients:
+        # A new file fires PostFileSave too, so no hook waits for its creation.
+        events = [event for event in PATIENCE if event != "PostFileCreate"]
+        yield from _firings_in("Kiro (IDE 1.x or CLI 3.x)", events, workspace)
+    if clients != ("kiro",):
+        yield from _firings_in("Claude Code", [CLAUDE + e for e in claude.HOOKS], workspace)
+
+
+def _firings_in(program: str, events: list[str], workspace: Path) -> Iterator[Finding]:
     fired = evidence.last_fired(workspace)
-    if not fired:
-        advice = "trust the folder in Kiro (IDE 1.x or CLI 3.x), open a new chat and send a prompt"
+    if fired.keys().isdisjoint(events):
+        advice = f"trust the folder in {program}, open a new chat and send a prompt"
         yield Finding("note", "no hook has fired yet", advice)
         return
-    # A new file fires PostFileSave too, so no hook waits for its creation.
-    events = [event for event in PATIENCE if event != "PostFileCreate"]
     times = tuple(f"{e}: {_moment(fired[e]) if e in fired else 'never'}" for e in events)
     advice = "`doctor --canary` proves that their words reach the agent"
     yield Finding("ok", "hooks last fired at these times", advice, times)

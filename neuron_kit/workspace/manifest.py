@@ -17,6 +17,8 @@ MANIFEST = KIT_FOLDER / "manifest.json"
 EXAMPLE_FOLDER = "nki_example"
 FORMAT = 1
 TABLES = ("files", "entries", "created", "offered", "incoming")
+DEFAULT_CLIENTS = ("kiro",)
+_FOLDERS = (".kiro/", ".claude/skills/", ".claude/agents/", ".claude/rules/", f"{EXAMPLE_FOLDER}/")
 
 
 @dataclass
@@ -33,9 +35,13 @@ class Manifest:
     offered: dict[str, str] = field(default_factory=dict)
     #: Digests that a run was about to write. Only an interrupted run leaves any.
     incoming: dict[str, str] = field(default_factory=dict)
+    #: The agents' programs that the workspace serves. A stored manifest omits the default.
+    clients: tuple[str, ...] = ()
 
     def to_bytes(self) -> bytes:
         fields = {"version": FORMAT, **{key: value for key, value in asdict(self).items() if value}}
+        if self.clients == DEFAULT_CLIENTS:
+            del fields["clients"]
         return (json.dumps(fields, indent=2, sort_keys=True) + "\n").encode()
 
     def settle(self, table: dict[str, str], name: str, found: str | None) -> None:
@@ -91,7 +97,10 @@ def _parse(text: str, path: Path) -> Manifest:
     for name, table in tables.items():
         if not isinstance(table, dict) or not all(isinstance(v, str) for v in table.values()):
             raise ValueError(f'"{name}" is not a table of strings')
-    manifest = Manifest(fields["kit"], **tables)
+    clients = fields.get("clients") or list(DEFAULT_CLIENTS)
+    if not isinstance(clients, list) or not all(isinstance(name, str) for name in clients):
+        raise ValueError('"clients" is not a list of names')
+    manifest = Manifest(fields["kit"], **tables, clients=tuple(clients))
     for listed in manifest.files:
         if not is_kit_path(listed):
             raise ValueError(f"it lists {listed!r}, where the kit puts no file")
@@ -99,9 +108,8 @@ def _parse(text: str, path: Path) -> Manifest:
 
 
 def is_kit_path(path: str) -> bool:
-    top, *rest = path.split("/")
-    plain = "\0" not in path and not {"", ".", ".."} & set(rest)
-    return path == CONFIG_NAME or (top in (".kiro", EXAMPLE_FOLDER) and bool(rest) and plain)
+    plain = "\0" not in path and not {"", ".", ".."} & set(path.split("/"))
+    return path == CONFIG_NAME or (path.startswith(_FOLDERS) and plain)
 
 
 def release_numbers(version: str) -> tuple[int, ...]:

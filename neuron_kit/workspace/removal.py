@@ -12,10 +12,10 @@ from neuron_kit.workspace.deploy import (
     clear_interrupted_writes,
     plan_file_removal,
     read_settled_manifest,
+    recorded_entries,
 )
-from neuron_kit.workspace.entries import SETTINGS_ENTRIES
 from neuron_kit.workspace.manifest import MANIFEST, Manifest, read_manifest
-from neuron_kit.workspace.settings import plan_entry_removal
+from neuron_kit.workspace.settings import plan_entries_removal
 
 
 def plan_removal(workspace: Path) -> list[Change]:
@@ -23,9 +23,7 @@ def plan_removal(workspace: Path) -> list[Change]:
     manifest = read_settled_manifest(workspace)
     if manifest is None:
         raise KitError(f"the kit is not deployed in {workspace}: it has no {MANIFEST}")
-    changes = []
-    for entry in SETTINGS_ENTRIES:
-        changes += plan_entry_removal(workspace, entry, manifest)
+    changes = plan_entries_removal(workspace, recorded_entries(manifest), manifest)
     for path in sorted(manifest.files, key=lambda path: Path(path).parent != HOOKS_FOLDER):
         changes += plan_file_removal(workspace, path, manifest.files[path])
     return [*changes, Change("remove", MANIFEST.as_posix())]

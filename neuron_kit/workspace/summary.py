@@ -34,12 +34,14 @@ class Summary:
     #: The interpreter that hooks run. None in a dry run.
     python: str | None = None
     example: tuple[FileReport, ...] = ()
+    clients: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, object]:
         return {
             "workspace": str(self.workspace),
             "version": __version__,
             "dry_run": self.dry_run,
+            "clients": self.clients,
             "changes": [change.to_json() for change in self.changes],
             "assumed": asdict(self.target),
             "kernel_files": [str(file.relative_to(self.workspace)) for file in self.kernel_files],
@@ -82,9 +84,19 @@ class Summary:
         return lines
 
     def _next_steps(self) -> list[str]:
-        steps = [
-            "Open the folder in Kiro and trust it: hooks run only in a trusted folder.",
-            "Allow automatic tasks when asked, to see errors in the Problems panel.",
+        steps = []
+        if "kiro" in self.clients:
+            steps += [
+                "Open the folder in Kiro and trust it: hooks run only in a trusted folder.",
+                "Allow automatic tasks when asked, to see errors in the Problems panel.",
+            ]
+        if "claude-plugin" in self.clients:
+            steps.append(
+                "Keep Claude Code's neuron-kit plugin enabled: it brings hooks and skills."
+            )
+        if self.clients != ("kiro",):
+            steps.append("Start `claude` in the folder, trust it, and approve the MCP server.")
+        steps += [
             "Open a new chat, so that it loads the hooks and the steering.",
             f"In that folder, prove that the agent hears the kit: {command_name()} doctor --canary",
         ]

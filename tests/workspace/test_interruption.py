@@ -30,7 +30,7 @@ RELEASES = [
 @pytest.fixture
 def init(monkeypatch):
     def run(workspace, release):
-        monkeypatch.setattr(deploy, "shipped_files", lambda: RELEASES[release])
+        monkeypatch.setattr(deploy, "shipped_files", lambda _: RELEASES[release])
         plan = deploy.plan_deployment(workspace)
         plan.record_target(Target())
         plan.apply()

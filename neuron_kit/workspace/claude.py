@@ -1,0 +1,111 @@
+"""Claude Code's files and settings, derived from the ones that are written for Kiro."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from neuron_kit.paths import LAUNCHER
+from neuron_kit.workspace.settings import SettingsEntry
+
+SETTINGS = ".claude/settings.json"
+_ACTIONS = "Write|Edit|MultiEdit|Bash"
+#: Event -> the tools that fire it. A command that edits a file and then fails is a failure.
+HOOKS = {
+    "SessionStart": None,
+    "UserPromptSubmit": None,
+    "PreToolUse": _ACTIONS,
+    "PostToolUse": _ACTIONS,
+    "PostToolUseFailure": "Bash",
+    "Stop": None,
+}
+HOOK_SECONDS = 60
+#: Kiro's tags for tools. Its agents load skills by reading, Claude's with a tool.
+_TOOLS = {
+    "read": ("Read", "Glob", "Grep", "Skill"),
+    "write": ("Write", "Edit"),
+    "shell": ("Bash",),
+    "web": ("WebFetch", "WebSearch"),
+    "subagent": ("Agent",),
+    "todo_list": ("TodoWrite",),
+}
+
+
+def _hook_entry(event: str, matcher: str | None) -> SettingsEntry:
+    name = f"hook claude-{event}"
+    # The status of a missing launcher is 2, which would cancel the prompt or the tool call.
+    command = f'sh "$CLAUDE_PROJECT_DIR/{LAUNCHER.as_posix()}" {name} || true'
+    hooks = {"hooks": [{"type": "command", "command": command, "timeout": HOOK_SECONDS}]}
+    return SettingsEntry(
+        path=SETTINGS,
+        blank_file=f'{{\n  "hooks": {{\n    "{event}": [\n    ]\n  }}\n}}\n',
+        parent="hooks",
+        section=event,
+        name=name,
+        name_field="hooks",
+        value={"matcher": matcher, **hooks} if matcher else hooks,
+    )
+
+
+HOOK_ENTRIES = tuple(_hook_entry(event, matcher) for event, matcher in HOOKS.items())
+
+#: Claude Code also finds this file from a subfolder, and starts the server in that subfolder.
+_FIND_LAUNCHER = f'until [ -f {LAUNCHER.as_posix()} ] || [ "$PWD" = / ]; do cd .. || exit; done'
+MCP_ENTRY = SettingsEntry(
+    path=".mcp.json",
+    blank_file='{\n  "mcpServers": {\n  }\n}\n',
+    section="mcpServers",
+    name="neuron-kit",
+    value={
+        "type": "stdio",
+        "command": "sh",
+        "args": ["-c", f"{_FIND_LAUNCHER}; exec sh {LAUNCHER.as_posix()} mcp"],
+    },
+)
+
+
+def rules(steering: dict[Path, bytes]) -> dict[Path, bytes]:
+    """A rule loads always or by path, so a page that Kiro loads on demand becomes a skill."""
+    files = {}
+    for name, page in steering.items():
+        fields, body = split_page(page)
+        body = body.replace("`.kiro/hooks`", "Claude Code")
+        inclusion = fields.get("inclusion", "always")
+        if inclusion == "always":
+            files[".claude/rules" / name] = body.lstrip("\n").encode()
+        elif inclusion == "fileMatch":
+            files[".claude/rules" / name] = _page({"paths": fields["fileMatchPattern"]}, body)
+        else:
+            skill = {"name": name.stem, "description": fields.get("description", name.stem)}
+            files[Path(".claude/skills", name.stem, "SKILL.md")] = _page(skill, body)
+    return files
+
+
+def agent(page: bytes) -> bytes:
+    fields, body = split_page(page)
+    tools = ", ".join(tool for tag in fields["tools"] for tool in _tools(tag))
+    return _page(
+        {"name": fields["name"], "description": fields["description"], "tools": tools}, body
+    )
+
+
+def split_page(page: bytes) -> tuple[dict[str, Any], str]:
+    """The front matter and the text."""
+    text = page.decode()
+    if not text.startswith("---\n"):
+        return {}, text
+    head, _, body = text[4:].partition("\n---\n")
+    return yaml.safe_load(head), body
+
+
+def _tools(tag: str) -> tuple[str, ...]:
+    if tag.startswith("@"):
+        return ("mcp__" + tag[1:].replace("/", "__"),)
+    return _TOOLS[tag]
+
+
+def _page(fields: dict[str, Any], body: str) -> bytes:
+    head = yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=float("inf"))
+    return f"---\n{head}---\n{body}".encode()
