@@ -49,7 +49,11 @@ def look_up(query: str, target: Target, full: bool = False) -> Result:
         if not query:
             return Result("topics", [], _topics(index, target))
         match, first = _by_name(index, query)
-        searched = [_read(index, entry) for entry in search(index, query, _OTHERS + 1)]
+        about = query
+        # A code or a misspelling has no words that would find its neighbours.
+        if first and " " not in query and (match == "nearest" or first[0].kind in ("code", "sdk")):
+            about = f"{first[0].name} {first[0].summary}"
+        searched = [_read(index, entry) for entry in search(index, about, _OTHERS + 1)]
     entries = list({entry.name: entry for entry in first + searched}.values())[: _OTHERS + 1]
     if not entries:
         text = f"Nothing matches `{_clipped(query)}`. `docs` without a query lists the topics."

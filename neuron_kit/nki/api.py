@@ -65,7 +65,7 @@ class Options(NKIObject):
 
 
 class NkiValidationError(Exception):
-    pass
+    """What the SDK raises for a call that breaks an instruction's constraints."""
 
 
 @cache

@@ -47,14 +47,23 @@ def _unknown_rank() -> VirtualRegister:
 
 
 def rank_id(name: str | None = None) -> VirtualRegister:
-    """A register with the number of this rank."""
+    """A register with the number of this rank.
+
+    Example:
+        rank = ncc.rank_id()
+    """
     return _unknown_rank()
 
 
 def collective_permute_implicit_current_processing_rank_id(
     iteration_id: int, replica_group: ReplicaGroup, channel_id: int = 0, name: str | None = None
 ) -> VirtualRegister:
-    """A register with the rank whose data this one holds after `iteration_id` steps of a ring."""
+    """A register with the rank whose data this one holds after `iteration_id` steps of a ring.
+
+    Example:
+        ring = ncc.ReplicaGroup([[0, 1, 2, 3]])
+        owner = ncc.collective_permute_implicit_current_processing_rank_id(1, ring)
+    """
     _group_size(replica_group)
     return _unknown_rank()
 
@@ -158,7 +167,13 @@ class Collective(Transfer, abstract=True):
 
 
 class all_reduce(Collective):
-    """Give every rank the sum, minimum or maximum of all the ranks' tensors."""
+    """Give every rank the sum, minimum or maximum of all the ranks' tensors.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        ncc.all_reduce([x], [y], ncc.ReplicaGroup([[0, 1]]), op=nl.add)
+    """
 
     reaches_sbuf = coalesces = True
 
@@ -176,7 +191,13 @@ class all_reduce(Collective):
 
 
 class all_gather(Collective):
-    """Give every rank all the ranks' tensors, joined along dimension 0, or 1 in SBUF."""
+    """Give every rank all the ranks' tensors, joined along dimension 0, or 1 in SBUF.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray((128, 1024), x.dtype, nl.sbuf)
+        ncc.all_gather([x], [y], ncc.ReplicaGroup([[0, 1]]), collective_dim=1)
+    """
 
     reaches_sbuf = coalesces = True
 
@@ -193,7 +214,14 @@ class all_gather(Collective):
 
 
 class reduce_scatter(Collective):
-    """Reduce all the ranks' tensors, and give each rank its own slice of dimension 0."""
+    """Reduce all the ranks' tensors, and give each rank its own slice of dimension 0.
+
+    Example:
+        src = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="src")
+        dst = nl.ndarray((64, 512), nl.float32, nl.shared_hbm, name="dst")
+        nl.store(src, nl.ones(src.shape, src.dtype))
+        ncc.reduce_scatter([src], [dst], ncc.ReplicaGroup([[0, 1]]), 0, op=nl.add)
+    """
 
     reaches_sbuf = coalesces = True
 
@@ -212,7 +240,14 @@ class reduce_scatter(Collective):
 
 
 class all_to_all(Collective):
-    """Split dimension 0 of an HBM tensor among the ranks, and join the pieces that arrive."""
+    """Split dimension 0 of an HBM tensor among the ranks, and join the pieces that arrive.
+
+    Example:
+        src = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="src")
+        dst = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="dst")
+        nl.store(src, nl.ones(src.shape, src.dtype))
+        ncc.all_to_all([src], [dst], ncc.ReplicaGroup([[0, 1]]), collective_dim=0)
+    """
 
     coalesces = True
 
@@ -234,6 +269,14 @@ class all_to_all_v(Collective):
 
     The rows of the uint32 `metadata_tensor` are the counts and offsets to send, the counts to
     receive and, with `has_rdispls`, the offsets to receive at. It has a column for each rank.
+
+    Example:
+        # With LNC 2
+        # In HBM: counts=uint32[3,4]
+        src = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="src")
+        dst = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="dst")
+        nl.store(src, nl.ones(src.shape, src.dtype))
+        ncc.all_to_all_v([src], [dst], ncc.ReplicaGroup([[0, 1, 2, 3]]), counts)
     """
 
     srcs: list[In]
@@ -256,7 +299,16 @@ class all_to_all_v(Collective):
 
 
 class all_gather_v(all_to_all_v):
-    """Send all ranks one piece of an HBM tensor. `metadata_tensor` is as for `all_to_all_v`."""
+    """Send all ranks one piece of an HBM tensor. `metadata_tensor` is as for `all_to_all_v`.
+
+    Example:
+        # With LNC 2
+        # In HBM: counts=uint32[3,4]
+        src = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="src")
+        dst = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="dst")
+        nl.store(src, nl.ones(src.shape, src.dtype))
+        ncc.all_gather_v([src], [dst], ncc.ReplicaGroup([[0, 1, 2, 3]]), counts)
+    """
 
     srcs: list[In]
     dsts: list[Out]
@@ -268,7 +320,14 @@ class all_gather_v(all_to_all_v):
 
 
 class collective_permute(Collective):
-    """Send an HBM tensor from the first rank of each pair to the second."""
+    """Send an HBM tensor from the first rank of each pair to the second.
+
+    Example:
+        src = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="src")
+        dst = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="dst")
+        nl.store(src, nl.ones(src.shape, src.dtype))
+        ncc.collective_permute([src], [dst], source_target_pairs=[(0, 1), (1, 0)])
+    """
 
     srcs: list[In]
     dsts: list[Out]
@@ -286,7 +345,14 @@ class collective_permute(Collective):
 
 
 class collective_permute_implicit(Collective):
-    """On each channel, send a tensor to the next rank of a ring and receive from the one before."""
+    """On each channel, send a tensor to the next rank of a ring and receive from the one before.
+
+    Example:
+        src = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="src")
+        dst = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="dst")
+        nl.store(src, nl.ones(src.shape, src.dtype))
+        ncc.collective_permute_implicit([[src]], [[dst]], ncc.ReplicaGroup([[0, 1, 2, 3]]))
+    """
 
     reaches_sbuf = True
 
@@ -306,7 +372,15 @@ class collective_permute_implicit(Collective):
 
 
 class collective_permute_implicit_reduce(Collective):
-    """Like `collective_permute_implicit`, sending `op(srcs0, srcs1)`."""
+    """Like `collective_permute_implicit`, sending `op(srcs0, srcs1)`.
+
+    Example:
+        src = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="src")
+        dst = nl.ndarray((128, 512), nl.float32, nl.shared_hbm, name="dst")
+        nl.store(src, nl.ones(src.shape, src.dtype))
+        ring = ncc.ReplicaGroup([[0, 1, 2, 3]])
+        ncc.collective_permute_implicit_reduce([[src]], [[src]], [[dst]], ring, op=nl.add)
+    """
 
     reaches_sbuf = True
 

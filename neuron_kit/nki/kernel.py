@@ -17,6 +17,8 @@ _one_at_a_time = RLock()
 
 
 class Kernel:
+    """What `nki.jit` returns. `kernel[2](...)` launches it on two cores."""
+
     def __init__(self, func: Callable[..., Any], lnc: int | None = None) -> None:
         self.func: Callable[..., Any] = func.func if isinstance(func, Kernel) else func
         #: What `kernel[n]` asked for.
@@ -41,10 +43,24 @@ class Kernel:
 
 
 def jit(fn: Callable[..., Any] | None = None, **kwargs: Any) -> Any:
-    """Mark a function as a kernel. Called from another kernel, it is inlined."""
+    """Mark a function as a kernel. Called from another kernel, it is inlined.
+
+    Example:
+        # In HBM: x=float32[128,512]
+        @nki.jit
+        def doubled(x):
+            out = nl.ndarray(x.shape, x.dtype, nl.shared_hbm)
+            nl.store(out, nl.multiply(nl.load(x), 2.0))
+            return out
+        y = doubled(x)
+        # y equals 2 * x
+    """
     return Kernel if fn is None else Kernel(fn)
 
 
 def simulate(kernel: Callable[..., Any]) -> Kernel:
-    """The kernel, to be run on the CPU."""
+    """The kernel, to be run on the CPU: `nki.simulate(kernel)(*arrays)` takes NumPy arrays.
+
+    Without the SDK, start the script with `neuron-kit run SCRIPT`.
+    """
     return Kernel(kernel, getattr(kernel, "lnc", None))

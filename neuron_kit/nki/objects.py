@@ -13,6 +13,8 @@ _Default = Callable[[], Any]
 
 
 class NKIObject:
+    """The base class of objects, such as dataclasses of settings, that a kernel can take."""
+
     __slots__ = ()
 
     def __init__(self, **kwargs: Any) -> None:

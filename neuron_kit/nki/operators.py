@@ -51,6 +51,8 @@ _FAMILIES: dict[str, tuple[Any, ...]] = {
     "cos tan ceil floor trunc negative": (1,),
 }
 
+FROM_TRN3 = ("abs_max", "abs_min", "log1p")
+
 OPERATORS = {
     name: Operator(name, *traits) for names, traits in _FAMILIES.items() for name in names.split()
 }

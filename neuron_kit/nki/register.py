@@ -10,6 +10,8 @@ from neuron_kit.nki.tracer import active
 
 
 class VirtualRegister:
+    """An integer that is known only on the device. `nisa.register_alloc` makes one."""
+
     __slots__ = ("value",)
 
     def __init__(self, state: int | None = None, frozen: bool = False) -> None:

@@ -10,7 +10,7 @@ from neuron_kit.nki.dtypes import INTEGERS
 from neuron_kit.nki.enums import PSUM, SBUF, MemoryRegion
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import Instruction
-from neuron_kit.nki.operators import BITVEC, OPERATORS, Operator
+from neuron_kit.nki.operators import BITVEC, FROM_TRN3, OPERATORS, Operator
 
 _NO_DIVISION = "NeuronCores do not divide: multiply by a `nisa.reciprocal`, or by `1 / constant`"
 _INSTEAD = {
@@ -126,7 +126,7 @@ def operator(call: Instruction, name: str, *roles: str) -> None:
             _INSTEAD.get(op.__name__) or f"use one of {', '.join(map(repr, fitting))}",
             operand=name,
         )
-    if op is not None and op.__name__ in ("abs_max", "abs_min", "log1p"):
+    if op is not None and op.__name__ in FROM_TRN3:
         call.require_generation(4, f"`{op}`", name)
 
 

@@ -14,14 +14,18 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-from neuron_kit.nki import rules
+from neuron_kit.nki import operators, rules
 from neuron_kit.nki.dtypes import FLOATS, INTEGERS
 from neuron_kit.nki.enums import ISA_ENUMS, Engine
 from neuron_kit.nki.hardware import CORES
+from neuron_kit.nki.history import version_fault
 from neuron_kit.nki.instruction import Instruction
 from neuron_kit.target import Target
 
 _ENUM_NAMES = {kind: f"nisa.{name}" for name, kind in ISA_ENUMS.items()}
+_ROLES = operators.ARITHMETIC, operators.UNARY, operators.REDUCTION, operators.ACTIVATION
+#: Found on a path that needs a later generation.
+_TOO_NEW = "too new"
 
 
 class _Unknown:
@@ -86,11 +90,34 @@ def constraints(definition: type[Instruction], target: Target) -> list[str]:
         return [f"{needs}; {instead}" if instead else needs]
     found = []
     if definition.engines != (Engine.dma,):
-        found.append(f"Engine: {' or '.join(engine.name for engine in definition.engines)}")
+        engines = [each.name for each in definition.engines if _runs_on(definition, target, each)]
+        found.append(f"Engine: {' or '.join(engines)}")
     if definition.computes:
-        found.append("Tiles are on chip (not in HBM), and start at a multiple of 32 partitions")
+        but = f" (but for {_listed(definition.unaligned)})" if definition.unaligned else ""
+        found.append(f"No tile is in HBM, and each starts at a multiple of 32 partitions{but}")
     _follow(definition.check, [call], found)
-    return list(dict.fromkeys(found))
+    for role in _ROLES:
+        if any(role in sentence for sentence in found):
+            found.append(f"{role.capitalize()} is one of nl's {' '.join(_having(role, target))}")
+    return [sentence for sentence in dict.fromkeys(found) if sentence != _TOO_NEW]
+
+
+def _runs_on(definition: type[Instruction], target: Target, engine: Engine) -> bool:
+    call = object.__new__(definition)
+    vars(call).update(target=target, engine=engine)
+    found: list[str] = []
+    _follow(definition.check, [call], found)
+    return _TOO_NEW not in found
+
+
+def _having(role: str, target: Target) -> list[str]:
+    return [
+        name
+        for name, op in operators.OPERATORS.items()
+        if role in op.roles
+        and (target.generation >= 4 or name not in operators.FROM_TRN3)
+        and not version_fault(f"nki.language.{name}", name, target)
+    ]
 
 
 @cache
@@ -153,7 +180,10 @@ def _call(call: ast.Call, names: dict[str, Any], found: list[str]) -> None:
         function, arguments = function.__func__, [function.__self__, *arguments]
     if not (inspect.isfunction(function) and arguments and isinstance(arguments[0], Instruction)):
         return
-    if function.__module__ == rules.__name__:
+    if function is Instruction.require_generation:
+        if arguments[1] is not _UNKNOWN and arguments[0].target.generation < arguments[1]:
+            found.append(_TOO_NEW)
+    elif function.__module__ == rules.__name__:
         try:
             found.append(_SENTENCES[function.__name__](*arguments[1:]))
         except TypeError:

@@ -55,7 +55,7 @@ _SPECIAL = {
         "x / y",
     ),
     "average": (
-        "No engine averages: add, then halve.",
+        "An operator for `nisa.tensor_partition_reduce` alone. For two tiles, add and halve.",
         "nl.multiply(nl.add(x, y), 0.5)",
         "(x + y) / 2",
     ),
@@ -139,4 +139,5 @@ def _operator(name: str, op: Operator) -> tuple[str, str, str]:
         usage += " That takes several instructions, and no instruction accepts it as `op=`."
     dtype = "int32" if operators.BITVEC in op.roles or "bitwise" in call else "float32"
     given = ", ".join(f"{each}={dtype}[128,64]" for each in operands)
-    return summary, usage, f"# In SBUF: {given}\nz = {call}\n# z equals {formula}"
+    newest = "# From trn3 on\n" * (name in operators.FROM_TRN3)
+    return summary, usage, f"{newest}# In SBUF: {given}\nz = {call}\n# z equals {formula}"

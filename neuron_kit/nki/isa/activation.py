@@ -43,6 +43,12 @@ class activation(Instruction):
     """`dst = op(data * scale + bias)` on the Scalar engine, with an optional sum of each row.
 
     `scale` and `bias` are constants, or tiles with one value for each partition.
+
+    Example:
+        # In SBUF: x=float32[128,512], bias=float32[128,1]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.activation(dst=y, op=nl.exp, data=x, scale=0.5, bias=bias)
+        # y equals np.exp(x * 0.5 + bias)
     """
 
     engines = (Engine.scalar, Engine.gpsimd)
@@ -86,7 +92,15 @@ class activation(Instruction):
 
 
 class activation_reduce(activation):
-    """`activation` that also writes the sum of each row of its result to `reduce_res`."""
+    """`activation` that also writes the sum of each row of its result to `reduce_res`.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        total = nl.ndarray((128, 1), nl.float32, nl.sbuf)
+        nisa.activation_reduce(dst=y, op=nl.square, data=x, reduce_op=nl.add, reduce_res=total)
+        # total equals (x * x).sum(axis=1, keepdims=True)
+    """
 
     added: ClassVar[dict[str, str]] = {}
     reduce_cmd = ReduceCmd.reset_reduce
@@ -101,7 +115,14 @@ class activation_reduce(activation):
 
 
 class exponential(Instruction):
-    """`dst = exp(src - max_value)` on the Vector engine, with an optional sum of each row."""
+    """`dst = exp(src - max_value)` on the Vector engine, with an optional sum of each row.
+
+    Example:
+        # In SBUF: x=float32[128,512], top=float32[128,1]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.exponential(dst=y, src=x, max_value=top)
+        # y equals np.exp(x - top)
+    """
 
     generation = 4
 
@@ -134,7 +155,14 @@ class exponential(Instruction):
 
 
 class reciprocal(Instruction):
-    """`dst = 1 / data` on the Vector engine: slower than the Scalar engine's, and more precise."""
+    """`dst = 1 / data` on the Vector engine: slower than the Scalar engine's, and more precise.
+
+    Example:
+        # In SBUF: x=float32[128,1]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.reciprocal(dst=y, data=x)
+        # y equals 1 / x
+    """
 
     dst: Out
     data: In
@@ -154,6 +182,12 @@ class activate2(Instruction):
 
     It multiplies, adds or subtracts, or multiplies and then adds or subtracts; `nl.bypass` skips
     a step. Each row of the result can be reduced into `reduce_res`.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.activate2(y, nl.tanh, x, imm0=2.0, imm1=1.0, op0=nl.multiply, op1=nl.subtract)
+        # y equals np.tanh(x * 2 - 1)
     """
 
     generation = 4

@@ -42,7 +42,16 @@ class BetweenCores(Instruction, abstract=True):
 
 
 class core_barrier(BetweenCores):
-    """Wait until both cores have finished their writes to `data`, a tensor in shared HBM."""
+    """Wait until both cores have finished their writes to `data`, a tensor in shared HBM.
+
+    Example:
+        # With LNC 2
+        # In SBUF: x=float32[128,512]
+        shared = nl.ndarray((2, 128, 512), x.dtype, nl.shared_hbm, name="shared")
+        nisa.dma_copy(dst=shared[nl.program_id(0)], src=x)
+        nisa.core_barrier(data=shared, cores=(0, 1))
+        theirs = nl.load(shared[1 - nl.program_id(0)])
+    """
 
     engines = (Engine.gpsimd,)
 
@@ -63,7 +72,15 @@ class core_barrier(BetweenCores):
 
 
 class sendrecv(BetweenCores):
-    """Send `src` to a core and receive `dst` from one. Both are alike, and in SBUF."""
+    """Send `src` to a core and receive `dst` from one. Both are alike, and in SBUF.
+
+    Example:
+        # With LNC 2
+        # In SBUF: mine=float32[128,512]
+        other = 1 - nl.program_id(0)
+        theirs = nl.ndarray(mine.shape, mine.dtype, nl.sbuf)
+        nisa.sendrecv(src=mine, dst=theirs, send_to_rank=other, recv_from_rank=other, pipe_id=0)
+    """
 
     engines = (Engine.dma,)
 
@@ -86,7 +103,15 @@ class sendrecv(BetweenCores):
 
 
 class sendrecv_compute(BetweenCores):
-    """Exchange `src` with a core, and write the sum, maximum or minimum of both to `dst`."""
+    """Exchange `src` with a core, and write the sum, maximum or minimum of both to `dst`.
+
+    Example:
+        # With LNC 2
+        # In SBUF: part=float32[128,512]
+        other = 1 - nl.program_id(0)
+        total = nl.ndarray(part.shape, part.dtype, nl.sbuf)
+        nisa.sendrecv_compute(part, total, other, other, reduce_op=nl.add)
+    """
 
     engines = (Engine.dma,)
 

@@ -60,6 +60,12 @@ class dma_copy(Transfer):
     """Copy between HBM and SBUF, or within either, casting through float32 if the dtypes differ.
 
     Both sides have the same number of elements. Neither is in PSUM.
+
+    Example:
+        # In HBM: x=float32[256,1024]
+        tile = nl.ndarray((128, 512), x.dtype, nl.sbuf)
+        nisa.dma_copy(dst=tile, src=x[128:256, 0:512])
+        # tile equals x[128:256, 0:512]
     """
 
     dst: Out
@@ -83,6 +89,12 @@ class dma_transpose(Transfer):
 
     With `hwdge`, or gathering from HBM by `vector_offset` (both from trn2 on), elements have two
     bytes, the last axis has up to 128 of them, and rows come in sixteens.
+
+    Example:
+        # In HBM: x=bfloat16[512,128]
+        y = nl.ndarray((128, 512), x.dtype, nl.sbuf)
+        nisa.dma_transpose(dst=y, src=x)
+        # y equals x.T
     """
 
     dst: Out
@@ -149,6 +161,12 @@ class dma_compute(Transfer):
     """Add up to 16 tensors of one size in HBM or SBUF, in float32, on the DMA engines.
 
     With `vector_offset` it adds a gather or a scatter to `dst`, which is then one of two sources.
+
+    Example:
+        # In HBM: a=float32[128,512], b=float32[128,512]
+        y = nl.ndarray(a.shape, a.dtype, nl.sbuf)
+        nisa.dma_compute(dst=y, srcs=[a, b], reduce_op=nl.add)
+        # y equals a + b
     """
 
     dst: Out

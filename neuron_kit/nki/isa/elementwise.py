@@ -29,7 +29,13 @@ from neuron_kit.nki.tensor import Tensor
 
 
 class memset(Instruction):
-    """Fill a tile with a constant. A packed x4 tile takes only 0."""
+    """Fill a tile with a constant. A packed x4 tile takes only 0.
+
+    Example:
+        y = nl.ndarray((128, 512), nl.float32, nl.sbuf)
+        nisa.memset(dst=y, value=0.0)
+        # y equals np.zeros((128, 512))
+    """
 
     engines = (Engine.vector, Engine.gpsimd)
 
@@ -52,7 +58,14 @@ class memset(Instruction):
 
 
 class tensor_copy(Instruction):
-    """Copy between SBUF and PSUM tiles of the same size, casting through float32 if need be."""
+    """Copy between SBUF and PSUM tiles of the same size, casting through float32 if need be.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray(x.shape, nl.bfloat16, nl.sbuf)
+        nisa.tensor_copy(dst=y, src=x)
+        # y equals x.astype("bfloat16")
+    """
 
     engines = (Engine.vector, Engine.scalar, Engine.gpsimd)
 
@@ -100,6 +113,12 @@ class tensor_tensor(Instruction):
     """`dst = data1 <op> data2`, on tiles of the same size. At most one input is in PSUM.
 
     Arithmetic is in float32, except that int32 and uint32 tiles in SBUF are exact.
+
+    Example:
+        # In SBUF: a=float32[128,512], b=float32[128,512]
+        y = nl.ndarray(a.shape, a.dtype, nl.sbuf)
+        nisa.tensor_tensor(dst=y, data1=a, data2=b, op=nl.add)
+        # y equals a + b
     """
 
     engines = (Engine.vector, Engine.gpsimd)
@@ -150,6 +169,12 @@ class tensor_scalar(Instruction):
 
     An operand is a constant, or a float32 tile with one value for each partition. The operators
     are both arithmetic, or both bitwise on integers.
+
+    Example:
+        # In SBUF: x=float32[128,512], mean=float32[128,1]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.tensor_scalar(y, x, op0=nl.subtract, operand0=mean, op1=nl.multiply, operand1=0.5)
+        # y equals (x - mean) * 0.5
     """
 
     engines = (Engine.vector, Engine.scalar, Engine.gpsimd)
@@ -238,6 +263,12 @@ class scalar_tensor_tensor(Instruction):
     `operand0` is a constant or one value a partition. `operand1` has the size of `data`, and at
     most one of those two is in PSUM. Both operators are arithmetic. From NKI 0.7 on, each row
     of the result can be summed into `reduce_res`.
+
+    Example:
+        # In SBUF: a=float32[128,512], b=float32[128,512]
+        y = nl.ndarray(a.shape, a.dtype, nl.sbuf)
+        nisa.scalar_tensor_tensor(y, a, op0=nl.multiply, operand0=2.0, op1=nl.add, operand1=b)
+        # y equals a * 2 + b
     """
 
     added: ClassVar[dict[str, str]] = dict.fromkeys(

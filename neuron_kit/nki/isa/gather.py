@@ -34,6 +34,12 @@ class local_gather(Instruction):
 
     Each list is read down those partitions of `index`, and then across. An index takes
     `num_elem_per_idx` neighbouring elements. All tiles are in SBUF, and nothing is cast.
+
+    Example:
+        # In SBUF: x=float32[16,64], index=uint16[16,1]
+        y = nl.ndarray((16, 16), x.dtype, nl.sbuf)
+        nisa.local_gather(dst=y, src_buffer=x, index=index)
+        # y equals x[:, index[:, 0]]
     """
 
     engines = (Engine.gpsimd,)
@@ -77,7 +83,14 @@ class local_gather(Instruction):
 
 
 class nc_n_gather(Instruction):
-    """`dst[p, i] = data[p, indices[p, i]]`, in SBUF, with uint32 indices and no cast."""
+    """`dst[p, i] = data[p, indices[p, i]]`, in SBUF, with uint32 indices and no cast.
+
+    Example:
+        # In SBUF: x=float32[128,512], index=uint32[128,16]
+        y = nl.ndarray(index.shape, x.dtype, nl.sbuf)
+        nisa.nc_n_gather(dst=y, data=x, indices=index)
+        # y equals np.take_along_axis(x, index, axis=1)
+    """
 
     engines = (Engine.gpsimd,)
 
@@ -110,6 +123,12 @@ class nc_stream_shuffle(Instruction):
     """In each quadrant, partition `i` of `dst` gets partition `shuffle_mask[i]` of `src`.
 
     The mask has 32 entries, and 255 leaves a partition as it is. Nothing is cast.
+
+    Example:
+        # In SBUF: x=float32[32,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.nc_stream_shuffle(dst=y, src=x, shuffle_mask=[0] * 32)
+        # y equals x[[0] * 32]
     """
 
     dst: Out

@@ -36,6 +36,12 @@ class nc_matmul(Instruction):
     Inputs are float tiles in SBUF: `stationary` is [K, M] and `moving` is [K, N], with K and M up
     to 128 and N up to 512 (on trn3, all of PSUM). `dst` is [M, N] in PSUM, float32 (on trn3, or
     bfloat16). Further matmuls into the same `dst` add to it, unless `accumulate=False`.
+
+    Example:
+        # In SBUF: a=bfloat16[128,64], b=bfloat16[128,512]
+        y = nl.ndarray((64, 512), nl.float32, nl.psum)
+        nisa.nc_matmul(dst=y, stationary=a, moving=b)
+        # y equals a.T @ b
     """
 
     engines = (Engine.tensor,)
@@ -182,6 +188,12 @@ class nc_transpose(Instruction):
 
     The Tensor engine takes up to [128, 128], from SBUF to PSUM. The Vector engine takes up to
     [32, 32], in either memory.
+
+    Example:
+        # In SBUF: x=float32[128,64]
+        y = nl.ndarray((64, 128), x.dtype, nl.psum)
+        nisa.nc_transpose(dst=y, data=x)
+        # y equals x.T
     """
 
     engines = (Engine.tensor, Engine.vector)

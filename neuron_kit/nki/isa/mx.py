@@ -81,6 +81,12 @@ class quantize_mx(Instruction):
 
     `src` is [P, 4 * F] with P a multiple of 32, and `dst` is [P, F]. The scales of a quadrant
     take four partitions of that quadrant in `dst_scale`.
+
+    Example:
+        # In SBUF: x=bfloat16[128,512]
+        packed = nl.ndarray((128, 128), nl.float8_e4m3fn_x4, nl.sbuf)
+        scales = nl.ndarray((128, 128), nl.uint8, nl.sbuf)
+        nisa.quantize_mx(dst=packed, src=x, dst_scale=scales)
     """
 
     generation = 4
@@ -130,6 +136,14 @@ class nc_matmul_mx(Instruction):
 
     It contracts over the partitions, a multiple of 32, and the four values of each element.
     `stationary` has an even number of columns up to 128. `dst` is float32 or bfloat16, in PSUM.
+
+    Example:
+        # In SBUF: x=bfloat16[128,512]
+        packed = nl.ndarray((128, 128), nl.float8_e4m3fn_x4, nl.sbuf)
+        scales = nl.ndarray((128, 128), nl.uint8, nl.sbuf)
+        nisa.quantize_mx(dst=packed, src=x, dst_scale=scales)
+        y = nl.ndarray((128, 128), nl.float32, nl.psum)
+        nisa.nc_matmul_mx(y, packed, packed, stationary_scale=scales, moving_scale=scales)
     """
 
     generation = 4

@@ -45,7 +45,12 @@ def uniform(core: Core, tile: Layout) -> Array:
 
 
 class rng(Instruction):
-    """Fill an integer tile with random bits. From trn2 on, GpSimd can do it too."""
+    """Fill an integer tile with random bits. From trn2 on, GpSimd can do it too.
+
+    Example:
+        bits = nl.ndarray((128, 512), nl.uint32, nl.sbuf)
+        nisa.rng(dst=bits)
+    """
 
     engines = (Engine.vector, Engine.gpsimd)
 
@@ -65,6 +70,10 @@ class rand2(Instruction):
     """Fill a tile with values uniform between `min` and `max`. From trn3 on.
 
     Each bound is a constant, or a float32 tile with one value for each partition.
+
+    Example:
+        y = nl.ndarray((128, 512), nl.float32, nl.sbuf)
+        nisa.rand2(dst=y, min=-1.0, max=1.0)
     """
 
     generation = 4
@@ -89,7 +98,13 @@ class rand2(Instruction):
 
 
 class dropout(Instruction):
-    """Copy `data`, zeroing each element with probability `prob`: a constant, or one a partition."""
+    """Copy `data`, zeroing each element with probability `prob`: a constant, or one a partition.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.dropout(dst=y, data=x, prob=0.1)
+    """
 
     dst: Out
     data: In
@@ -108,7 +123,12 @@ class dropout(Instruction):
 
 
 class set_rng_seed(Instruction):
-    """Seed the Vector engine's generator from a [1, 1] tile of 32 bits."""
+    """Seed the Vector engine's generator from a [1, 1] tile of 32 bits.
+
+    Example:
+        # In SBUF: seed=uint32[1,1]
+        nisa.set_rng_seed(src_seeds=seed)
+    """
 
     src_seeds: In
 
@@ -136,7 +156,12 @@ class GeneratorState(Instruction, abstract=True):
 
 
 class rand_set_state(GeneratorState):
-    """Load a generator's state from SBUF: 6 uint32 a partition for GpSimd, or 24 for Vector."""
+    """Load a generator's state from SBUF: 6 uint32 a partition for GpSimd, or 24 for Vector.
+
+    Example:
+        # In SBUF: state=uint32[128,6]
+        nisa.rand_set_state(src_seeds=state, engine=nisa.engine.gpsimd)
+    """
 
     src_seeds: In
     engine: Engine = Engine.gpsimd
@@ -150,7 +175,12 @@ class rand_set_state(GeneratorState):
 
 
 class rand_get_state(GeneratorState):
-    """Save a generator's state: 6 uint32 a partition for GpSimd, or 24 for Vector."""
+    """Save a generator's state: 6 uint32 a partition for GpSimd, or 24 for Vector.
+
+    Example:
+        state = nl.ndarray((128, 6), nl.uint32, nl.sbuf)
+        nisa.rand_get_state(dst=state, engine=nisa.engine.gpsimd)
+    """
 
     dst: Out
     engine: Engine = Engine.gpsimd

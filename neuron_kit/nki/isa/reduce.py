@@ -53,7 +53,14 @@ def reduced_axes(data: Layout, axis: Any) -> int:
 
 
 class tensor_reduce(Instruction):
-    """Reduce the last free dimensions of `data`. The partition axis cannot be reduced."""
+    """Reduce the last free dimensions of `data`. The partition axis cannot be reduced.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray((128, 1), nl.float32, nl.sbuf)
+        nisa.tensor_reduce(dst=y, op=nl.maximum, data=x, axis=(1,))
+        # y equals x.max(axis=1, keepdims=True)
+    """
 
     dst: Out
     op: Operator
@@ -80,7 +87,14 @@ class tensor_reduce(Instruction):
 
 
 class tensor_tensor_scan(Instruction):
-    """`dst[:, i] = (data0[:, i] <op0> dst[:, i - 1]) <op1> data1[:, i]`, from `initial` on."""
+    """`dst[:, i] = (data0[:, i] <op0> dst[:, i - 1]) <op1> data1[:, i]`, from `initial` on.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y, ones = nl.ndarray(x.shape, x.dtype, nl.sbuf), nl.ones(x.shape, x.dtype)
+        nisa.tensor_tensor_scan(y, ones, x, initial=0.0, op0=nl.multiply, op1=nl.add)
+        # y equals x.cumsum(axis=1)
+    """
 
     dst: Out
     data0: In
@@ -115,7 +129,14 @@ class tensor_tensor_scan(Instruction):
 
 
 class tensor_partition_reduce(Instruction):
-    """Reduce across the partitions of an SBUF tile into one, on the GpSimd engine."""
+    """Reduce across the partitions of an SBUF tile into one, on the GpSimd engine.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray((1, 512), x.dtype, nl.sbuf)
+        nisa.tensor_partition_reduce(dst=y, op=nl.add, data=x)
+        # y equals x.sum(axis=0, keepdims=True)
+    """
 
     engines = (Engine.gpsimd,)
 
@@ -147,6 +168,13 @@ class tensor_scalar_reduce(Instruction):
     """`dst = data <op0> operand0`, and each row of that reduced into `reduce_res`.
 
     `reduce_cmd` starts the reduction afresh, continues it, or starts it from `reduce_init`.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        top = nl.ndarray((128, 1), nl.float32, nl.sbuf)
+        nisa.tensor_scalar_reduce(y, x, nl.multiply, 0.5, reduce_op=nl.maximum, reduce_res=top)
+        # top equals (x * 0.5).max(axis=1, keepdims=True)
     """
 
     direct = ("operand0", "reduce_res", "reduce_init")
@@ -190,6 +218,12 @@ class tensor_scalar_cumulative(Instruction):
     """The running `op1` of `src <op0> imm0` along each row. Neither tile has 32-bit integers.
 
     `reduce_cmd` starts it afresh, continues the last one, or starts it from `imm1`.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.tensor_scalar_cumulative(dst=y, src=x, op0=nl.multiply, op1=nl.add, imm0=1.0)
+        # y equals x.cumsum(axis=1)
     """
 
     direct = ("imm0", "imm1")
@@ -237,6 +271,11 @@ class bn_stats(Instruction):
     """Six statistics of each row of up to 512 elements, for `bn_aggr`.
 
     They are the count, the mean and count * variance of the even elements, and of the odd ones.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        stats = nl.ndarray((128, 6), nl.float32, nl.sbuf)
+        nisa.bn_stats(dst=stats, data=x)
     """
 
     dst: Out
@@ -259,7 +298,15 @@ class bn_stats(Instruction):
 
 
 class bn_aggr(Instruction):
-    """The mean and the variance of each partition, from any number of `bn_stats` results."""
+    """The mean and the variance of each partition, from any number of `bn_stats` results.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        stats, y = nl.ndarray((128, 6), nl.float32), nl.ndarray((128, 2), nl.float32)
+        nisa.bn_stats(dst=stats, data=x)
+        nisa.bn_aggr(dst=y, data=stats)
+        # y equals np.stack([x.mean(axis=1), x.var(axis=1)], axis=1)
+    """
 
     dst: Out
     data: In

@@ -21,7 +21,13 @@ from neuron_kit.nki.tracer import active
 
 
 def register_alloc(x: int | Tensor | None = None) -> VirtualRegister:
-    """A new register, holding `x` if that is given."""
+    """A new register, holding `x` if that is given.
+
+    Example:
+        y = nl.ndarray((1, 1), nl.int32, nl.sbuf)
+        nisa.register_store(dst=y, src=nisa.register_alloc(3))
+        # y equals [[3]]
+    """
     register = VirtualRegister()
     # AWS's library for 0.3 passes a tensor. The reference for 0.6 allows only integers.
     if isinstance(x, Tensor) and not active.target.since("0.6"):
@@ -46,7 +52,12 @@ class RegisterAccess(Instruction, abstract=True):
 
 
 class register_move(RegisterAccess):
-    """Set a register to a constant, or to another register's value."""
+    """Set a register to a constant, or to another register's value.
+
+    Example:
+        count = nisa.register_alloc()
+        nisa.register_move(dst=count, src=3)
+    """
 
     dst: VirtualRegister
     src: VirtualRegister | int
@@ -56,7 +67,13 @@ class register_move(RegisterAccess):
 
 
 class register_load(RegisterAccess):
-    """Set a register from a tensor of one element, in SBUF or HBM."""
+    """Set a register from a tensor of one element, in SBUF or HBM.
+
+    Example:
+        # In SBUF: n=int32[1,1]
+        count = nisa.register_alloc()
+        nisa.register_load(dst=count, src=n)
+    """
 
     dst: VirtualRegister
     src: In
@@ -66,7 +83,13 @@ class register_load(RegisterAccess):
 
 
 class register_store(RegisterAccess):
-    """Write a register to a tensor of one element, in SBUF or HBM."""
+    """Write a register to a tensor of one element, in SBUF or HBM.
+
+    Example:
+        y = nl.ndarray((1, 1), nl.int32, nl.sbuf)
+        nisa.register_store(dst=y, src=nisa.register_alloc(3))
+        # y equals [[3]]
+    """
 
     dst: Out
     src: VirtualRegister
@@ -120,7 +143,13 @@ def _check_width(function: str, name: str, tensor: Tensor, dtype: str) -> None:
 
 
 def scalar_load(src: Tensor) -> NkiScalar:
-    """The value of an int32 or int64 tensor of one element, as a scalar."""
+    """The value of an int32 or int64 tensor of one element, as a scalar.
+
+    Example:
+        # In SBUF: n=int32[1,1], x=float32[128,512]
+        y = nl.copy(x[:, nl.ds(nisa.scalar_load(n) * 2, 64)])
+        # y equals x[:, n.item() * 2 :][:, :64]
+    """
     scalar = NkiScalar(dtype="int64" if type(src) is Tensor and src.dtype == "int64" else "int32")
     _check_width("scalar_load", "src", src, scalar.dtype)
     register_load.issue(scalar, src)
@@ -128,7 +157,14 @@ def scalar_load(src: Tensor) -> NkiScalar:
 
 
 def scalar_store(dst: Tensor, value: NkiScalar) -> None:
-    """Write a scalar to a tensor of one element, of the same dtype."""
+    """Write a scalar to a tensor of one element, of the same dtype.
+
+    Example:
+        # In SBUF: n=int32[1,1]
+        y = nl.ndarray((1, 1), nl.int32, nl.sbuf)
+        nisa.scalar_store(y, nisa.scalar_load(n) + 1)
+        # y equals n + 1
+    """
     _check_width(
         "scalar_store", "dst", dst, value.dtype if isinstance(value, NkiScalar) else "int32"
     )
@@ -136,5 +172,9 @@ def scalar_store(dst: Tensor, value: NkiScalar) -> None:
 
 
 def get_nc_sub_version() -> int:
-    """The silicon revision within the target's generation. Every target names the first."""
+    """The silicon revision within the target's generation. Every target names the first.
+
+    Example:
+        revision = nisa.get_nc_sub_version()
+    """
     return 0

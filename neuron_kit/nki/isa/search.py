@@ -49,7 +49,14 @@ def match(core: Core, data: Array, wanted: Array, order: range) -> tuple[Array, 
 
 
 class max8(Instruction):
-    """The 8 largest of each partition's 8 to 16,384 values, in descending order."""
+    """The 8 largest of each partition's 8 to 16,384 values, in descending order.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.ndarray((128, 8), x.dtype, nl.sbuf)
+        nisa.max8(dst=y, src=x)
+        # y equals -np.sort(-x, axis=1)[:, :8]
+    """
 
     dst: Out
     src: In
@@ -63,7 +70,15 @@ class max8(Instruction):
 
 
 class nc_find_index8(Instruction):
-    """Where each of 8 `vals` first occurs in its partition of `data`, as uint16 or uint32."""
+    """Where each of 8 `vals` first occurs in its partition of `data`, as uint16 or uint32.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        top, where = nl.ndarray((128, 8), x.dtype), nl.ndarray((128, 8), nl.uint32)
+        nisa.max8(dst=top, src=x)
+        nisa.nc_find_index8(dst=where, data=x, vals=top)
+        # where equals np.argsort(-x, axis=1)[:, :8]
+    """
 
     dst: Out
     data: In
@@ -82,6 +97,14 @@ class nc_match_replace8(Instruction):
     """Copy `data`, with `imm` for the first occurrence of each of 8 `vals` in a partition.
 
     `dst_idx` gets the positions that were replaced.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        top, rest = nl.ndarray((128, 8), x.dtype), nl.ndarray(x.shape, x.dtype)
+        nisa.max8(dst=top, src=x)
+        nisa.nc_match_replace8(dst=rest, data=x, vals=top, imm=float("-inf"))
+        nisa.max8(dst=top, src=rest)
+        # top equals -np.sort(-x, axis=1)[:, 8:16]
     """
 
     dst: Out
@@ -108,6 +131,13 @@ class nonzero_with_count(Instruction):
     """The int32 positions of nonzero elements, then padding, then their count. From trn2 on.
 
     It reads and writes only every 16th partition. `dst` has one column more than `src`.
+
+    Example:
+        # In SBUF: x=int32[1,64]
+        found = nl.ndarray((1, 65), nl.int32, nl.sbuf)
+        nisa.nonzero_with_count(dst=found, src=x)
+        count = found[:, 64:65]
+        # count equals [[np.count_nonzero(x)]]
     """
 
     generation = 3
@@ -140,6 +170,11 @@ class sequence_bounds(Instruction):
     """Where each element's segment starts and ends: [1, N] identifiers give [1, 2, N].
 
     Both tiles are float32 or int32. Identifier 0 is padding, and gets N and -1.
+
+    Example:
+        # In SBUF: segments=int32[1,64]
+        bounds = nl.ndarray((1, 2, 64), nl.int32, nl.sbuf)
+        nisa.sequence_bounds(dst=bounds, segment_ids=segments)
     """
 
     engines = (Engine.gpsimd,)
@@ -164,6 +199,11 @@ class topk(Instruction):
     """The K largest of `n` bfloat16 values, and their uint32 positions, for every 16 partitions.
 
     The values run down those partitions, and then across. K is the width of `val_dst`.
+
+    Example:
+        # In SBUF: x=bfloat16[16,64]
+        values, where = nl.ndarray((16, 16), nl.bfloat16), nl.ndarray((16, 16), nl.uint32)
+        nisa.topk(val_dst=values, idx_dst=where, src=x, n=1024)
     """
 
     engines = (Engine.gpsimd,)

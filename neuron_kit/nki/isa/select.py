@@ -49,6 +49,11 @@ class iota(Instruction):
     """Fill an SBUF tile with `offset + partition * channel_multiplier + sum(step * index)`.
 
     `pattern` is up to four `[step, count]` pairs, outermost first, that cover one partition.
+
+    Example:
+        y = nl.ndarray((128, 512), nl.int32, nl.sbuf)
+        nisa.iota(dst=y, pattern=[[1, 512]], channel_multiplier=512)
+        # y equals np.arange(128 * 512).reshape(128, 512)
     """
 
     engines = (Engine.gpsimd,)
@@ -70,6 +75,12 @@ class affine_select(Instruction):
     """Keep `on_true_tile` where `cmp_op(iota, 0)` holds, and write `on_false_value` elsewhere.
 
     The index is what `iota` makes of the same arguments. Both tiles are in SBUF.
+
+    Example:
+        # In SBUF: x=float32[128,128]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.affine_select(y, [[-1, 128]], 1, x, on_false_value=0.0, cmp_op=nl.greater_equal)
+        # y equals np.tril(x)
     """
 
     engines = (Engine.gpsimd,)
@@ -99,6 +110,12 @@ class tensor_copy_predicated(Instruction):
     """Copy `src` to `dst` where the unsigned `predicate` is not 0, and leave the rest of `dst`.
 
     `src` is a constant or a tile of the dtype of `dst`. At most one input is in PSUM.
+
+    Example:
+        # In SBUF: x=float32[128,512], keep=uint8[128,512]
+        y = nl.zeros(x.shape, x.dtype)
+        nisa.tensor_copy_predicated(dst=y, src=x, predicate=keep)
+        # y equals np.where(keep, x, 0)
     """
 
     direct = ("src",)
@@ -126,6 +143,12 @@ class select_reduce(Instruction):
     """`dst = on_true if predicate else on_false`, with an optional maximum of each row.
 
     `predicate` holds 8- or 16-bit integers. `on_false` is a constant or one value a partition.
+
+    Example:
+        # In SBUF: x=float32[128,512], keep=uint8[128,512]
+        y = nl.ndarray(x.shape, x.dtype, nl.sbuf)
+        nisa.select_reduce(dst=y, predicate=keep, on_true=x, on_false=-9.0)
+        # y equals np.where(keep, x, -9)
     """
 
     dst: Out
@@ -168,6 +191,13 @@ class range_select(Instruction):
 
     The bounds are float32, one for each partition. Other columns get the lowest float32, and
     `reduce_res` gets the maximum of each row.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        low, high = nl.full((128, 1), 8, nl.float32), nl.full((128, 1), 99, nl.float32)
+        y, top = nl.ndarray(x.shape, x.dtype), nl.ndarray((128, 1), nl.float32)
+        nisa.range_select(y, x, nl.greater_equal, nl.less, low, high, reduce_res=top)
+        # top equals x[:, 8:99].max(axis=1, keepdims=True)
     """
 
     generation = 3

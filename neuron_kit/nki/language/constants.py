@@ -61,7 +61,12 @@ def _npy_header(path: str) -> tuple[tuple[int, ...], str]:
 
 @language_function
 def shared_constant(constant: Any) -> Tensor:
-    """A tensor in shared HBM that holds a NumPy array, or the contents of a `.npy` file."""
+    """A tensor in shared HBM that holds a NumPy array, or the contents of a `.npy` file.
+
+    Example:
+        y = nl.load(nl.shared_constant(np.tri(128, dtype=np.float32)))
+        # y equals np.tri(128)
+    """
     if isinstance(constant, str | os.PathLike):
         return _constant(constant, *_npy_header(os.fspath(constant)))
     if isinstance(constant, Tensor) or not hasattr(constant, "dtype"):
@@ -72,7 +77,12 @@ def shared_constant(constant: Any) -> Tensor:
 
 @language_function
 def shared_identity_matrix(n: Any, dtype: Any = "uint8", dst: Any = None) -> Tensor:
-    """The identity matrix of `n` rows, in `dst` or in a new SBUF tile."""
+    """The identity matrix of `n` rows, in `dst` or in a new SBUF tile.
+
+    Example:
+        y = nl.shared_identity_matrix(128, dtype=nl.bfloat16)
+        # y equals np.eye(128)
+    """
     result: Tensor = ndarray((n, n), dtype) if dst is None else dst
     dma_copy.issue(result, _constant(IDENTITY, (n, n), dtype))
     return result

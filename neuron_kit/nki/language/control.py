@@ -19,7 +19,13 @@ from neuron_kit.nki.tracer import active
 
 
 def ds(start: Any, size: Any) -> Any:
-    """The slice `start:start + size`. `start` may be a register."""
+    """The slice `start:start + size`. `start` may be a register.
+
+    Example:
+        # In HBM: x=float32[128,2048]
+        y = nl.load(x[:, nl.ds(1024, 512)])
+        # y equals x[:, 1024:1536]
+    """
     if type(start) is not int and start is not POISON and is_dynamic(start):
         return DynamicSlice(start, size)
     return slice(start, start + size)
@@ -30,7 +36,19 @@ FUNCTIONS["ds"] = ds
 
 
 def _unrolled(start: Any, stop: Any = None, step: Any = 1) -> range:
-    """Python's `range`: the compiler unrolls the loop."""
+    """Python's `range`: the compiler unrolls the loop.
+
+    `nl.affine_range`, `nl.sequential_range` and `nl.static_range` all trace as `range` does, so
+    their bounds are known at compile time. For a count known only on the device, use
+    `nl.fori_loop`.
+
+    Example:
+        # In HBM: x=float32[128,2048]
+        y = nl.zeros((128, 512), nl.float32)
+        for i in nl.affine_range(4):
+            nisa.tensor_tensor(y, y, nl.load(x[:, nl.ds(i * 512, 512)]), op=nl.add)
+        # y equals x.reshape(128, 4, 512).sum(axis=1)
+    """
     bounds = (0, start, step) if stop is None else (start, stop, step)
     if any(isinstance(bound, VirtualRegister) for bound in bounds):
         message = "this loop is unrolled, so its bounds cannot be registers"
@@ -72,20 +90,48 @@ def _traced_once(
 
 @language_function
 def dynamic_range(start: Any, stop: Any = None, step: Any = 1) -> Iterator[VirtualRegister]:
-    """A `for` loop that runs on the device. `fori_loop` replaces it."""
+    """A `for` loop that runs on the device. `fori_loop` replaces it.
+
+    Example:
+        # Before NKI 0.6
+        y = nl.zeros((128, 1), nl.float32)
+        for _ in nl.dynamic_range(nisa.register_alloc(3)):
+            nisa.tensor_scalar(dst=y, data=y, op0=nl.add, operand0=1.0)
+        # y equals np.full((128, 1), 3)
+    """
     lower, upper = (0, start) if stop is None else (start, stop)
     return _indices(VirtualRegister(), lower, upper, step)
 
 
 def fori_loop(lower: Any, upper: Any, body_fun: Callable[..., Any], step: Any = 1) -> None:
-    """Run `body_fun(i)` on the device, with `i` a register. The bounds may be registers."""
+    """Run `body_fun(i)` on the device, with `i` a register. The bounds may be registers.
+
+    Example:
+        # In SBUF: n=int32[1,1]
+        count, y = nisa.register_alloc(), nl.zeros((128, 1), nl.float32)
+        nisa.register_load(dst=count, src=n)
+        def body(i):
+            nisa.tensor_scalar(dst=y, data=y, op0=nl.add, operand0=1.0)
+        nl.fori_loop(0, count, body)
+        # y equals np.full((128, 1), n.item())
+    """
     index = VirtualRegister() if active.target.uses_parser else NkiScalar()
     for _ in _indices(index, lower, upper, step):
         body_fun(index)
 
 
 def while_loop(init: Any, body_fun: Callable[..., Any]) -> None:
-    """While the register is not zero, run `body_fun` on the device. It returns the next one."""
+    """While the register is not zero, run `body_fun` on the device. It returns the next one.
+
+    Example:
+        left = nl.full((1, 1), 3, nl.int32)
+        def body(going):
+            nisa.tensor_scalar(dst=left, data=left, op0=nl.subtract, operand0=1)
+            nisa.register_load(dst=going, src=left)
+            return going
+        nl.while_loop(nisa.register_alloc(1), body)
+        # left equals [[0]]
+    """
     tracer, condition = active.tracer, VirtualRegister()
     _register(init, "`init`")
     check_loop_allowed()
@@ -111,53 +157,95 @@ def _register(value: Any, role: str) -> VirtualRegister:
 
 @language_function
 def program_id(axis: Any = 0) -> int:
-    """Which core is running: 0, or 1 with LNC 2."""
+    """Which core is running: 0, or 1 with LNC 2.
+
+    Example:
+        # With LNC 2
+        # In HBM: x=float32[256,512]
+        mine = nl.load(x[nl.ds(nl.program_id(0) * 128, 128), :])
+    """
     return active.tracer.trace.core
 
 
 @language_function
 def num_programs(axes: Any = 0) -> int:
-    """How many cores run the kernel."""
+    """How many cores run the kernel.
+
+    Example:
+        # In HBM: x=float32[128,512]
+        share = x.shape[1] // nl.num_programs(0)
+    """
     return active.target.lnc
 
 
 @language_function
 def program_ndim() -> int:
-    """The rank of the launch grid: 0 with LNC 1, and 1 with LNC 2."""
+    """The rank of the launch grid: 0 with LNC 1, and 1 with LNC 2.
+
+    Example:
+        core = nl.program_id(0) if nl.program_ndim() else 0
+    """
     return active.target.lnc - 1
 
 
 @language_function
 def is_hbm(buffer: Any) -> bool:
-    """Whether a memory region is shared or private HBM."""
+    """Whether a memory region is shared or private HBM.
+
+    Example:
+        # In HBM: x=float32[128,512]
+        assert nl.is_hbm(x.buffer)
+    """
     return buffer in (SHARED_HBM, PRIVATE_HBM)
 
 
 @language_function
 def is_on_chip(buffer: Any) -> bool:
-    """Whether a memory region is SBUF or PSUM."""
+    """Whether a memory region is SBUF or PSUM.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        assert nl.is_on_chip(x.buffer)
+    """
     return buffer in (SBUF, PSUM)
 
 
 @language_function
 def is_sbuf(buffer: Any) -> bool:
-    """Whether a memory region is SBUF."""
+    """Whether a memory region is SBUF.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        assert nl.is_sbuf(x.buffer)
+    """
     return buffer is SBUF
 
 
 @language_function
 def is_psum(buffer: Any) -> bool:
-    """Whether a memory region is PSUM."""
+    """Whether a memory region is PSUM.
+
+    Example:
+        assert nl.is_psum(nl.ndarray((128, 512), nl.float32, nl.psum).buffer)
+    """
     return buffer is PSUM
 
 
 def get_nc_version() -> NcVersion:
-    """The target's NeuronCore version."""
+    """The target's NeuronCore version.
+
+    Example:
+        columns = 2048 if nisa.get_nc_version() >= nisa.nc_version.gen4 else 512
+    """
     return NcVersion(active.target.generation)
 
 
 class TileSize(NKIObject):
-    """`nl.tile_size`: the limits of a tile on the target."""
+    """The limits of a tile on the target.
+
+    Example:
+        tile = nl.ndarray((nl.tile_size.pmax, nl.tile_size.psum_fmax), nl.float32, nl.psum)
+    """
 
     pmax = hardware.PARTITIONS
     psum_fmax = psum_bank_fmax = hardware.PSUM_BANK_BYTES // 4

@@ -83,12 +83,24 @@ def _grid(kind: type[NkiGrid], args: tuple[Any, ...], shapes: dict[str, Any], *n
 
 
 def tiles(*args: Any, **kwargs: Any) -> Any:
-    """`tiles(tensor, tile_shape=...)` indexes a tensor by tile. `.data` is a cell's tensor."""
+    """`tiles(tensor, tile_shape=...)` indexes a tensor by tile. `.data` is a cell's tensor.
+
+    Example:
+        # In HBM: x=float32[256,1024]
+        y = nl.load(nl.tiles(x, tile_shape=(128, 512))[1, 0].data)
+        # y equals x[128:, :512]
+    """
     return _grid(NkiTileGrid, args, kwargs, "tile_shape")
 
 
 def blocks(*args: Any, **kwargs: Any) -> Any:
-    """`blocks(tensor, tile_shape=..., block_shape=...)` indexes a tensor by block of tiles."""
+    """`blocks(tensor, tile_shape=..., block_shape=...)` indexes a tensor by block of tiles.
+
+    Example:
+        # In HBM: x=float32[256,1024]
+        y = nl.load(nl.blocks(x, tile_shape=(128, 128), block_shape=(1, 4))[1, 0].data)
+        # y equals x[128:, :512]
+    """
     return _grid(NkiBlockGrid, args, kwargs, "tile_shape", "block_shape")
 
 

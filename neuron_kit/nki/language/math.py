@@ -145,31 +145,61 @@ def reduce(name: str, x: Any, axis: Any, dtype: Any, keepdims: bool) -> Tensor:
 
 @language_function
 def sum_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The sum over the last free axes."""
+    """The sum over the last free axes.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.sum(x, axis=1, keepdims=True)
+        # y equals x.sum(axis=1, keepdims=True)
+    """
     return reduce("add", x, axis, dtype, keepdims)
 
 
 @language_function
 def max_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The maximum over the last free axes."""
+    """The maximum over the last free axes.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.max(x, axis=1, keepdims=True)
+        # y equals x.max(axis=1, keepdims=True)
+    """
     return reduce("maximum", x, axis, dtype, keepdims)
 
 
 @language_function
 def min_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The minimum over the last free axes."""
+    """The minimum over the last free axes.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.min(x, axis=1, keepdims=True)
+        # y equals x.min(axis=1, keepdims=True)
+    """
     return reduce("minimum", x, axis, dtype, keepdims)
 
 
 @language_function
 def prod_(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The product over the last free axes."""
+    """The product over the last free axes.
+
+    Example:
+        # In SBUF: x=float32[128,4]
+        y = nl.prod(x, axis=1, keepdims=True)
+        # y equals x.prod(axis=1, keepdims=True)
+    """
     return reduce("multiply", x, axis, dtype, keepdims)
 
 
 @language_function
 def mean(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor:
-    """The mean over the last free axes."""
+    """The mean over the last free axes.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.mean(x, axis=1, keepdims=True)
+        # y equals x.mean(axis=1, keepdims=True)
+    """
     total = reduce("add", x, axis, "float32", keepdims)
     count = prod(x.shape[-reduced_axes(x.layout, axis) :])
     return _binary(OPERATORS["multiply"], total, 1 / count, dtype or x.dtype)
@@ -177,7 +207,13 @@ def mean(x: Any, axis: Any, dtype: Any = None, keepdims: bool = False) -> Tensor
 
 @language_function
 def broadcast_to(x: Any, shape: Any, dtype: Any = None) -> Tensor:
-    """A tile in which the dimensions of `x` that have size 1 are repeated, partitions included."""
+    """A tile in which the dimensions of `x` that have size 1 are repeated, partitions included.
+
+    Example:
+        # In SBUF: row=float32[1,512]
+        y = nl.broadcast_to(row, (128, 512))
+        # y equals np.broadcast_to(row, (128, 512))
+    """
     shape, source = views.integers(shape, "`shape`"), tensor(x, "x")
     if shape == source.shape and dtype in (None, source.dtype):
         return source

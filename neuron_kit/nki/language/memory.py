@@ -25,7 +25,11 @@ from neuron_kit.target import Target
 def ndarray(
     shape: Any, dtype: Any, buffer: Any = SBUF, name: str = "", address: Any = None
 ) -> Tensor:
-    """A new tensor with undefined contents. On chip, the first dimension is the partitions."""
+    """A new tensor with undefined contents. On chip, the first dimension is the partitions.
+
+    Example:
+        tile = nl.ndarray((128, 512), dtype=nl.bfloat16, buffer=nl.sbuf)
+    """
     tracer = active.tracer
     # 64.0 equals 64 as a key, but is no size.
     plain = type(shape) is tuple and all([type(size) is int for size in shape])  # noqa: C419
@@ -106,7 +110,12 @@ def _tile_fault(layout: Layout, target: Target) -> Fault | None:
 
 @language_function
 def full(shape: Any, fill_value: Any, dtype: Any, buffer: Any = SBUF, name: str = "") -> Tensor:
-    """A new tile with `fill_value` in every element."""
+    """A new tile with `fill_value` in every element.
+
+    Example:
+        y = nl.full((128, 1), -1e30, nl.float32)
+        # y equals np.full((128, 1), -1e30)
+    """
     result = ndarray(shape, dtype, buffer, name)
     memset.issue(result, fill_value)
     return result
@@ -114,13 +123,23 @@ def full(shape: Any, fill_value: Any, dtype: Any, buffer: Any = SBUF, name: str 
 
 @language_function
 def zeros(shape: Any, dtype: Any, buffer: Any = SBUF, name: str = "") -> Tensor:
-    """A new tile of zeros."""
+    """A new tile of zeros.
+
+    Example:
+        y = nl.zeros((128, 512), nl.float32)
+        # y equals np.zeros((128, 512))
+    """
     return full(shape, 0, dtype, buffer, name)
 
 
 @language_function
 def ones(shape: Any, dtype: Any, buffer: Any = SBUF, name: str = "") -> Tensor:
-    """A new tile of ones."""
+    """A new tile of ones.
+
+    Example:
+        y = nl.ones((128, 512), nl.float32)
+        # y equals np.ones((128, 512))
+    """
     return full(shape, 1, dtype, buffer, name)
 
 
@@ -134,7 +153,12 @@ def empty_like(
     address: Any = None,
     transpose_axes: Any = None,
 ) -> Tensor:
-    """A new tensor with the shape of `x`, and undefined contents."""
+    """A new tensor with the shape of `x`, and undefined contents.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.empty_like(x, dtype=nl.bfloat16)
+    """
     if transpose_axes is not None:
         raise NotCovered("`transpose_axes=` of `nl.empty_like`")
     x = tensor(x, "x")
@@ -148,14 +172,26 @@ _signature.defaults.update(dict.fromkeys(_signature.added))
 
 @language_function
 def zeros_like(x: Any, dtype: Any = None, buffer: Any = None, name: str = "") -> Tensor:
-    """A new tile of zeros with the shape of `x`."""
+    """A new tile of zeros with the shape of `x`.
+
+    Example:
+        # In SBUF: x=float32[128,512]
+        y = nl.zeros_like(x)
+        # y equals np.zeros_like(x)
+    """
     x = tensor(x, "x")
     return zeros(x.shape, dtype or x.dtype, buffer or x.buffer, name)
 
 
 @language_function
 def load(src: Any, dtype: Any = None) -> Tensor:
-    """A new SBUF tile with the contents of an HBM tensor."""
+    """A new SBUF tile with the contents of an HBM tensor.
+
+    Example:
+        # In HBM: x=float32[256,512]
+        tile = nl.load(x[0:128, :])
+        # tile equals x[0:128]
+    """
     shape = tensor(src, "src").shape
     result = ndarray(shape if len(shape) > 1 else (*shape, 1), dtype or src.dtype)
     dma_copy.issue(result, src)
@@ -164,7 +200,14 @@ def load(src: Any, dtype: Any = None) -> Tensor:
 
 @language_function
 def store(dst: Any, value: Any) -> None:
-    """Copy an SBUF tile to an HBM tensor."""
+    """Copy an SBUF tile to an HBM tensor.
+
+    Example:
+        # In SBUF: tile=float32[128,512]
+        out = nl.ndarray(tile.shape, tile.dtype, nl.shared_hbm)
+        nl.store(out, tile)
+        # out equals tile
+    """
     dma_copy.issue(dst, value)
 
 

@@ -20,7 +20,12 @@ from neuron_kit.nki.tracer import Tracer, active
 
 
 class device_print(Transfer):
-    """Send a tensor in SBUF or HBM to the host's debug stream, under a constant prefix."""
+    """Send a tensor in SBUF or HBM to the host's debug stream, under a constant prefix.
+
+    Example:
+        # In SBUF: x=float32[4,8]
+        nl.device_print("x", x)
+    """
 
     module = "nki.language"
     takes_name = False
@@ -52,7 +57,14 @@ def _in_order(tracer: Tracer) -> Iterator[None]:
 
 @language_function
 def no_reorder() -> Any:
-    """A `with` block whose instructions run in the order written. It cannot hold a device loop."""
+    """A `with` block whose instructions run in the order written. It cannot hold a device loop.
+
+    Example:
+        # In HBM: a=float32[128,512], b=float32[128,512]
+        with nl.no_reorder():
+            first = nl.load(a)
+            second = nl.load(b)
+    """
     return _in_order(active.tracer)
 
 
@@ -65,13 +77,26 @@ def check_loop_allowed() -> None:
 
 @language_function
 def profiler_region_open(label: Any, color: Any = "") -> None:
-    """Start a named region of the profile's timeline."""
+    """Start a named region of the profile's timeline.
+
+    Example:
+        # In HBM: x=float32[128,512]
+        nl.profiler_region_open("load")
+        tile = nl.load(x)
+        nl.profiler_region_close()
+    """
     active.tracer.open_regions.append(active.tracer.here())
 
 
 @language_function
 def profiler_region_close() -> None:
-    """End the region that was opened last."""
+    """End the region that was opened last.
+
+    Example:
+        nl.profiler_region_open("clear")
+        tile = nl.zeros((128, 512), nl.float32)
+        nl.profiler_region_close()
+    """
     if not active.tracer.open_regions:
         advice = "call `nl.profiler_region_open(label)` first"
         raise Fault(codes.BAD_REGION, "no profiler region is open here", advice)
