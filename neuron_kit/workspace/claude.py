@@ -71,7 +71,6 @@ def rules(steering: dict[Path, bytes]) -> dict[Path, bytes]:
     files = {}
     for name, page in steering.items():
         fields, body = split_page(page)
-        body = body.replace("`.kiro/hooks`", "Claude Code")
         inclusion = fields.get("inclusion", "always")
         if inclusion == "always":
             files[".claude/rules" / name] = body.lstrip("\n").encode()

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 from play_claude import REPOSITORY, Chat
-from watched import BROKEN, GOOD, WITH_HELPER
+from watched import BROKEN, ENDLESS, GOOD, WITH_HELPER
 
 
 @pytest.fixture
@@ -62,6 +62,19 @@ def test_a_persons_error_waits_for_the_prompt(chat, project):
 def test_a_kernel_without_inputs_is_no_pass(chat):
     said = chat.write("k.py", GOOD.replace("# inputs:", "#"))
     assert "unchecked: k.py" in said and "inputs" in said and "passed" not in said
+
+
+def test_an_unfinished_check_is_no_pass(chat):
+    said = chat.write("k.py", ENDLESS)
+    assert "no verdict yet: k.py" in said and "passed" not in said
+
+
+def test_a_hook_that_is_turned_off_stays_off(project, deploy):
+    deploy("claude")
+    settings = project / ".claude/settings.json"
+    settings.write_text(settings.read_text().replace('"sh ', '": '))
+    deploy()
+    assert Chat(project, REPOSITORY).write("k.py", BROKEN) == ""
 
 
 def test_subagents_and_compaction_lose_no_error(chat):

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from play_claude import REPOSITORY, Chat
@@ -126,6 +127,13 @@ def test_the_mcp_server_starts_in_the_workspace_from_a_subfolder(project):
     assert (
         subprocess.check_output(command, cwd=project / ".claude", text=True) == f"{project}\nmcp\n"
     )
+
+
+def test_steering_on_demand_becomes_a_skill():
+    page = b"---\ninclusion: auto\ndescription: For ports\n---\nText\n"
+    assert claude.rules({Path("ports.md"): page}) == {
+        Path(".claude/skills/ports/SKILL.md"): page.replace(b"inclusion: auto", b"name: ports")
+    }
 
 
 def test_skills_agents_and_rules_carry_kiros_text():
