@@ -11,7 +11,7 @@ import anyio
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
-from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from mcp.types import CallToolResult, TextContent, Tool, ToolAnnotations
 from pydantic import ValidationError
 
 from neuron_kit import __version__
@@ -32,8 +32,9 @@ UNGUARDED = ToolAnnotations(
 )
 INSTRUCTIONS = (
     "Feedback on NKI kernels and model ports for AWS Trainium. Paths must be inside the workspace. "
-    "Where a result names the command `neuron-kit X`, the tool X does the same."
+    "Most `neuron-kit` commands that a result names are tools or actions here."
 )
+_NOISE = ("anyOf", "title")
 
 
 class KitServer(MCPServer[None]):
@@ -56,6 +57,12 @@ class KitServer(MCPServer[None]):
                 tool, description=description, annotations=annotations, structured_output=False
             )
             self._arguments[tool.__name__] = list(inspect.signature(tool).parameters)
+
+    async def list_tools(self) -> list[Tool]:
+        return [
+            tool.model_copy(update={"input_schema": _concise(tool.input_schema)})
+            for tool in await super().list_tools()
+        ]
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[None, Any] | None = None
@@ -100,3 +107,12 @@ class KitServer(MCPServer[None]):
             return "; ".join(f"`{'.'.join(map(str, f['loc']))}`: {f['msg']}" for f in faults)
         log = log_failure(f"mcp {name}", str(self._workspace))
         return f"a bug in neuron-kit ({cause!r}). The details are in {log}"
+
+
+def _concise(schema: dict[str, Any]) -> dict[str, Any]:
+    """Every chat pays for the schemas, and that an optional argument may be null tells nothing."""
+    properties = {}
+    for name, field in schema["properties"].items():
+        plain = {**field.get("anyOf", [{}])[0], **field}
+        properties[name] = {k: v for k, v in plain.items() if k not in _NOISE and v is not None}
+    return {**schema, "properties": properties}

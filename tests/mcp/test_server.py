@@ -89,10 +89,12 @@ def test_only_tools_that_read_offline_are_approved(served):
     unguarded = {"compile", "verify", "profile", "port"}
     assert tools.keys() - unguarded == set(served.entry["autoApprove"])
     assert len(tools) == 8
+    assert "trn3" in tools["check"].input_schema["properties"]["target"]["enum"]
     for name, tool in tools.items():
         hints = tool.annotations
         assert hints.open_world_hint == (not hints.read_only_hint) == (name in unguarded)
         assert ("outside the guard" in tool.description) == (name in unguarded)
+        assert all("type" in field for field in tool.input_schema["properties"].values())
         names = set(tool.input_schema["properties"])
         assert not names & {"sdk", "remote", "python", "trust_remote_code", "force", "ai"}
 
