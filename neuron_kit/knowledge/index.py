@@ -74,9 +74,11 @@ def _build(target: Target, stamp: str) -> sqlite3.Connection:
         spellings = {(spelling(name), number) for name in (entry.name, *entry.aliases)}
         index.executemany("INSERT INTO names VALUES (?, ?)", spellings)
         own_name = "" if entry.kind == "section" else entry.name.rpartition(".")[2]
+        # One word of a longer name says no more than a keyword does.
+        own_name, parts = ("", own_name) if "_" in own_name else (own_name, "")
         index.execute(
             "INSERT INTO heads (rowid, name, summary, keywords) VALUES (?, ?, ?, ?)",
-            (number, own_name, entry.summary, entry.keywords),
+            (number, own_name, entry.summary, f"{parts} {entry.keywords}"),
         )
         body = entry.text if entry.searched is None else entry.searched
         index.execute("INSERT INTO bodies (rowid, text) VALUES (?, ?)", (number, body))

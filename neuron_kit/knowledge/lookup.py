@@ -76,10 +76,8 @@ def _by_name(index: sqlite3.Connection, query: str) -> tuple[str, list[Found]]:
             return "name", [_read(index, entries[0])]
     if error := _sdk_error(query):
         return "name", [error]
-    # A name that is right but for its module, or for the variable that it is a method of.
-    if re.fullmatch(r"(?!(?:torch|tl|np|F|jnp)\.)[\w.]+\.\w+", query) and (
-        entries := named(index, query.rpartition(".")[2])
-    ):
+    # A name that is right but for its module or library, or the variable that it is a method of.
+    if re.fullmatch(r"[\w.]+\.\w+", query) and (entries := named(index, query.rpartition(".")[2])):
         return "nearest", [_read(index, entry) for entry in entries]
     if re.fullmatch(r"(?i)(example )?\S+", query) and (entries := _nearest(index, query)):
         return "nearest", [_read(index, entry) for entry in entries]

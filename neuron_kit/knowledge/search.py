@@ -15,39 +15,54 @@ PRIORS = {
     "guide": 0.9,
     "api": 1.0,
     "hardware": 1.0,
-    "code": 0.9,
+    "code": 0.85,
     "example": 0.9,
     "operator": 0.8,
     "removed": 0.8,
-    "sdk": 0.8,
+    "sdk": 0.7,
     "table": 0.75,
     "minor": 0.6,
 }
+#: Words that show which kinds a question is after, whose priors grow by `_CUED`.
+_CUES = {
+    r"\b(error|exception|fail|crash|says|complain|reject|refus|warn|why|wrong)|n't": (
+        "code",
+        "sdk",
+    ),
+    r"\b(example|sample|show me|complete|full|implement)": ("example",),
+    r"\b(instruction|function|api|equivalent|signature|argument|parameter)\b": ("api", "operator"),
+    r"\b(trn|trainium|inf|inferentia)[ -]?\d|\bhow (much|many)\b": ("hardware",),
+}
+_CUED = 1.25
 #: The weights of an entry's name, summary and keywords.
 _HEAD = "SELECT rowid, -bm25(heads, 3, 1.5, 1.5) FROM heads WHERE heads MATCH ?"
 _BODY = "SELECT rowid, -bm25(bodies) FROM bodies WHERE bodies MATCH ?"
 #: Against a word of the question in an entry's head, which counts 1.
-_IN_BODY, _SYNONYM, _PAIR = 0.7, 0.7, 0.5
+_IN_BODY, _SYNONYM, _PAIR, _QUALIFIED = 0.7, 0.85, 0.4, 1.5
 #: Added for an entry that the question names in full.
 _NAMED = 8.0
-#: A guide's next section makes way for other topics.
+#: What is left of a score when an entry has almost none of the question's words.
+_FLOOR = 0.5
+#: A guide's next section, or the next of the SDK's errors, makes way for other topics.
 _REPEATED = 0.7
 _FILLER = """a about after all also am an and any are as at be been but by can could did do does
 doing for from get gets getting give had has have how i if in into is it its just me my need of on
 or our s should so some such t than that the their them then there these they this those to us use
 used using ve want was way we were what when where which while who why will with would you your
-nki nl nisa don doesn isn m""".split()  # noqa: SIM905
+nki nl nisa don doesn isn m equivalent counterpart analog analogue like please tell""".split()  # noqa: SIM905
+
+_WORD = r"[^\W_]+"
+_LIBRARY = r"(?i)\b(?:(?:torch|nn|functional|f|tl|np|numpy|jnp|lax)\.)+"
 
 Scores = dict[int, float]
 
 
 def search(index: sqlite3.Connection, question: str, count: int) -> list[int]:
     """The best entries' numbers. Only letters and digits reach FTS5, so nothing is its syntax."""
-    words = [word for word in re.findall(r"[^\W_]+", question.casefold()) if word not in _FILLER]
+    words, phrases = _terms(question)
     totals: Scores = defaultdict(float)
     matched: Counter[int] = Counter()
-    distinct = dict.fromkeys(words)
-    for word in distinct:
+    for word in words:
         scores = _scores(index, word)
         for other in _synonyms(index, word):
             for entry, score in _scores(index, other).items():
@@ -55,15 +70,29 @@ def search(index: sqlite3.Connection, question: str, count: int) -> list[int]:
         matched.update(scores.keys())
         for entry, score in scores.items():
             totals[entry] += score
-    for pair in dict.fromkeys(pairwise(words)):
-        for entry, score in _scores(index, " ".join(pair)).items():
-            totals[entry] += _PAIR * score
+    for phrase, weight in phrases.items():
+        for entry, score in _scores(index, phrase).items():
+            totals[entry] += weight * score
     for entry in totals:
-        totals[entry] *= (1 + matched[entry] / len(distinct)) / 2
+        totals[entry] *= _FLOOR + (1 - _FLOOR) * matched[entry] / max(len(words), 1)
     for name in set(re.findall(r"\w+(?:[._]\w+)+", question)):
-        for entry in named(index, name)[:1]:
+        for entry in named(index, re.sub(_LIBRARY, "", name))[:1]:
             totals[entry] += _NAMED
-    return _best(index, totals, count)
+    cued = [kinds for cue, kinds in _CUES.items() if re.search(cue, question, re.IGNORECASE)]
+    priors = {kind: prior * _CUED ** sum(kind in k for k in cued) for kind, prior in PRIORS.items()}
+    return _best(index, totals, priors, count)
+
+
+def _terms(question: str) -> tuple[list[str], dict[str, float]]:
+    """The words that count, and the weight of each pair that is worth more side by side."""
+    text = re.sub(r"\b(trainium|trn|inferentia|inf)[ -](\d)\b", r"\1\2", question.casefold())
+    # In `torch.where`, the library says little, and `where` is no filler.
+    functions = re.findall(_LIBRARY + r"([^\W_]+)", text)
+    everything = re.findall(_WORD, text)
+    words = [w for w in re.findall(_WORD, re.sub(_LIBRARY, "", text)) if w not in _FILLER]
+    phrases = {" ".join(pair): _PAIR for pair in pairwise(words)}
+    phrases |= {" ".join(pair): _QUALIFIED for pair in pairwise(everything) if pair[1] in functions}
+    return list(dict.fromkeys(words + functions)), phrases
 
 
 def named(index: sqlite3.Connection, name: str) -> list[int]:
@@ -87,9 +116,16 @@ def _synonyms(index: sqlite3.Connection, word: str) -> list[str]:
     return [other for (others,) in rows for other in others.split(", ")]
 
 
-def _best(index: sqlite3.Connection, totals: Scores, count: int) -> list[int]:
+def _best(
+    index: sqlite3.Connection, totals: Scores, priors: dict[str, float], count: int
+) -> list[int]:
     weighed = [
-        (totals[entry] * PRIORS[kind], entry, name.partition("#")[0], summary)
+        (
+            totals[entry] * priors[kind],
+            entry,
+            "sdk" if kind == "sdk" else name.partition("#")[0],
+            summary,
+        )
         for entry, name, kind, summary in index.execute(
             "SELECT id, name, kind, summary FROM entries"
         )

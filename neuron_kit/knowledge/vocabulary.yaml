@@ -68,6 +68,15 @@ synonyms:
   maxpool avgpool: pool
   swap: transpose, exchange
   concatenate concat cat: concatenate, join
+  alternate skip: every other, stride, skip
+  allowed supported accepted legal: supported, accept, allowed
+  match agree: differ, mismatch
+  clip: clamp
+  shfl: shuffle
+  another: two
+  denominator: sum
+  autotune sweep: tune
+  beginner tutorial hello basics: first kernel, minimal
   noncontiguous: strided
   rng: random
   sync synchronise synchronize syncthreads: barrier
@@ -112,12 +121,12 @@ known_as:
   nisa.memset: initialize zero clear fill_ value
   nisa.tensor_copy: cast convert dtype astype, move evict a matmul result out of PSUM to SBUF
   nisa.tensor_tensor: element-wise binary add subtract multiply compare two tensors, residual
-  nisa.tensor_scalar: multiply add scale by a scalar constant, per-row value broadcast, clamp
+  nisa.tensor_scalar: multiply add subtract scale by a scalar constant, per-row value broadcast, clamp
   nisa.scalar_tensor_tensor: fused multiply-add fma axpy addcmul
   nisa.local_gather: index_select on chip
   nisa.nc_n_gather: torch.gather take_along_axis within a row
   nisa.nc_stream_shuffle: warp shuffle, permute or broadcast rows across partitions
-  nisa.nc_matmul: matrix multiply gemm tl.dot torch.matmul, Tensor engine, tensor core, accumulate
+  nisa.nc_matmul: matmul, matrix multiply matrices gemm tl.dot torch.matmul, Tensor engine, tensor core, accumulate
   nisa.nc_transpose: transpose a tile on chip, swap rows and columns, tl.trans
   nisa.quantize_mx: convert bfloat16 to MXFP8, microscaling
   nisa.nc_matmul_mx: block-scaled microscaling matrix multiply, dot_scaled
@@ -147,6 +156,7 @@ known_as:
   nisa.dge_mode: DGE descriptor generation engine
   nisa.oob_mode: ignore invalid or padding indices, masked gather
   nl.ndarray: allocate a buffer or tile in SBUF PSUM HBM, output tensor, torch.empty, shared memory
+  nl.matmul: matrix multiply matrices
   nl.load: tl.load read
   nl.store: tl.store write back the result
   nl.broadcast_to: expand repeat a row
@@ -179,7 +189,7 @@ known_as:
   nl.sin: sine
   nl.cos: cosine
   nl.mod: modulo
-  nki.jit: decorator define triton.jit __global__
+  nki.jit: first kernel, minimal, decorator define triton.jit __global__
   nki.simulate: simulator test debug without hardware or a device, interpreter
   nki.collectives.all_reduce: nccl allreduce across devices chips, tensor parallel
   nki.collectives.all_gather: nccl allgather across devices
@@ -191,13 +201,23 @@ known_as:
   NkiTensor.reshape_dim: unflatten
   NkiTensor.vector_select: gather embedding index_select indirect
   mask=: masked load store, tl.load mask, boundary
+  tiling: first kernel, programming model
   trn1: specs
   trn2: specs
   trn3: specs, what is new
   architecture: compare difference between trn1 trn2 trn3 hardware specs chips
   NKI106: plus minus times + * arithmetic overloading
+  NKI105: unsupported language features, syntax subset
   NKI107: neuronxcc.nki import
+  NKI101: attribute does not exist, unknown function
+  NKI108: return value, output buffer
   NKI201: partition dimension exceeds, rows
+  NKI301: must be in SBUF or PSUM but is in HBM, DMA cannot reach PSUM
+  NKI303: shape mismatch
+  NKI305: start partition offset alignment, multiple of 32
+  NKI401: uninitialized garbage
+  NKI411: stale sums carry over between loop iterations, accumulate
+  NKI412: race condition, nondeterministic
   NKI502: out of memory, overflow
   NKI701: wrong numerical results, mismatch, allclose
   example gather: embedding lookup

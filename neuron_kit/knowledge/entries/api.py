@@ -65,7 +65,7 @@ def spellings(dotted: str) -> tuple[str, ...]:
     if module == "nki.collectives":
         found.append(f"ncc.{name}")
     if name in namespaces().get(_MIRRORS.get(module, ""), ()):
-        found.append(f"{_MIRRORS[module]}.{name}")
+        found += [f"{_MIRRORS[module]}.{name}", short(f"{_MIRRORS[module]}.{name}")]
     return tuple(found)
 
 

@@ -99,7 +99,9 @@ def constraints(definition: type[Instruction], target: Target) -> list[str]:
     for role in _ROLES:
         if any(role in sentence for sentence in found):
             found.append(f"{role.capitalize()} is one of nl's {' '.join(_having(role, target))}")
-    return [sentence for sentence in dict.fromkeys(found) if sentence != _TOO_NEW]
+    # The line on engines knows the target, which a list of the option's values does not.
+    dropped = (_TOO_NEW, "`engine`:") if definition.computes else _TOO_NEW
+    return [sentence for sentence in dict.fromkeys(found) if not sentence.startswith(dropped)]
 
 
 def _runs_on(definition: type[Instruction], target: Target, engine: Engine) -> bool:
@@ -177,7 +179,8 @@ def _call(call: ast.Call, names: dict[str, Any], found: list[str]) -> None:
         else:
             arguments += several
     if inspect.ismethod(function):
-        function, arguments = function.__func__, [function.__self__, *arguments]
+        arguments.insert(0, function.__self__)
+        function = function.__func__
     if not (inspect.isfunction(function) and arguments and isinstance(arguments[0], Instruction)):
         return
     if function is Instruction.require_generation:

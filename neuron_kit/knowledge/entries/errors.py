@@ -20,7 +20,7 @@ def entries(target: Target) -> Iterator[Entry]:
 
 
 def sdk_entry(code: SdkCode) -> Entry:
-    text = f"Cause: {code.cause}\nFix: {code.fix}\nSee: {code.link}"
+    text = f"Cause: {code.cause}\nFix: {code.fix}\nAt fault: {code.blame}\nSee: {code.link}"
     aliases = (code.code.removeprefix("NCC_"),)
     searched = f"{code.cause} {code.fix}"
     return Entry(code.code, "sdk", code.meaning, text, "", aliases, code.category, searched)

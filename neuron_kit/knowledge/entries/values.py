@@ -81,7 +81,7 @@ _DTYPES = {
     "bfloat16": "The usual format for matmul inputs.",
     "int64": "Only for `nisa.scalar_load` and offsets into HBM: no engine computes in it.",
     "float8_e4m3": "The FP8 format of every generation, whose largest value is 240.",
-    "float8_e4m3fn": "The OCP FP8 format, whose largest value is 448. Matmuls take it from trn3 on.",
+    "float8_e4m3fn": "OCP's FP8, whose largest value is 448. Matmuls take it from trn3 on.",
     "float8_e8m0fnu": "A power of two: the scale of an MX group.",
 }
 _PACKED = "Each element packs four values, for `nisa.nc_matmul_mx` on trn3."
