@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -20,9 +21,9 @@ def example_faults(pages, kit, folder):
         batches[tuple(sorted(options))][file.name] = block
     for options, batch in batches.items():
         kernels = {name: block for name, block in batch.items() if "@nki.jit" in block.source}
-        compared = {n: b for n, b in kernels.items() if re.search(r"def \w+_reference\(", b.source)}
-        checked = {name: block for name, block in kernels.items() if name not in compared}
-        for command, files in (("check", checked), ("verify", compared)):
+        wrong = {n: b for n, b in kernels.items() if b.options.get("expect", "").startswith("NKI7")}
+        checked = {name: block for name, block in kernels.items() if name not in wrong}
+        for command, files in (("check", checked), ("verify", wrong)):
             if files:
                 result = kit(command, *files, *options, "--format", "json", cwd=folder)
                 yield from _verdict_faults(result, files)
@@ -51,7 +52,8 @@ def _run_faults(files, options, kit, folder):
         pages[block.place.rpartition(":")[0]].append((name, block.place))
     listing = json.dumps(list(pages.values()))
     gallery = assets() / "examples/gallery"
-    result = kit("run", "--no-record", *options, RUNNER, gallery, listing, cwd=folder)
+    options = ("--no-record", "--python", sys.executable, *options)
+    result = kit("run", *options, RUNNER, gallery, listing, cwd=folder)
     faults = re.findall(r"^FAULT (.*)", result.stdout, re.MULTILINE)
     yield from faults
     if result.returncode and not faults:

@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from textwrap import dedent
 
 import click
@@ -80,7 +81,16 @@ def arguments(text):
     if not is_kit_command(text) and text.partition(" ")[0] not in COMMANDS:
         return None
     words = _words(text)
-    return None if words in all_commands() and not text.startswith("sh ") else words
+    return None if _is_mention(words) and not text.startswith("sh ") else words
+
+
+def _is_mention(words):
+    """A command's name, alone or with the names of some of its options."""
+    name = tuple(takewhile(lambda word: not word.startswith("-"), words))
+    if name not in all_commands():
+        return False
+    options = {option for each in all_commands()[name].params for option in each.opts}
+    return options.issuperset(words[len(name) :])
 
 
 def _words(line):

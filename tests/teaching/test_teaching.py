@@ -43,9 +43,12 @@ def test_every_example_runs(kit, tmp_path):
 @linux_only
 def test_every_kernel_command_runs(kit, workspace, tmp_path):
     commands.prepare(workspace, kit, tmp_path / "sdk")
-    lines = commands.distinct(PAGES, commands.bind)
+    new, faster = ("spec", "kernel", "add"), ("spec", "optimise", commands.FILE, "--speedup", "1.2")
+    specs = commands.written_specs(workspace, new, faster)
+    assert_none(fault for page in specs for fault in name_faults(page))
+    lines = commands.distinct(PAGES + specs, commands.bind)
     lines = {words: place for words, place in lines.items() if not commands.is_port_command(words)}
-    assert ("verify", commands.FILE, "--shapes") in lines
+    assert any(words[0] == "verify" and "--shapes" in words for words in lines)
     assert_none(commands.command_faults(lines, workspace))
 
 
@@ -56,7 +59,9 @@ def test_every_port_command_runs(kit, workspace, tmp_path, monkeypatch):
     with closing(ports.share_one_runner(monkeypatch)):
         ports.write_model(workspace)
         ports.install_sdk(workspace, tmp_path / "sdk", monkeypatch)
-        lines = commands.distinct(PAGES, ports.bind)
+        specs = commands.written_specs(workspace, ("port", "spec", ports.MODEL))
+        assert_none(fault for page in specs for fault in name_faults(page))
+        lines = commands.distinct(PAGES + specs, ports.bind)
         lines = {words: place for words, place in lines.items() if commands.is_port_command(words)}
         assert ("port", "verify", ports.DIR) in lines
         assert_none(ports.port_faults(lines))
