@@ -6,7 +6,7 @@ from teaching.pages import all_commands, is_kit_command, shell_lines
 
 from neuron_kit.knowledge.pages import all_pages
 from neuron_kit.knowledge.sdk_codes import all_codes
-from neuron_kit.nki.api import name_fault
+from neuron_kit.nki.api import call_fault, name_fault
 from neuron_kit.paths import assets
 from neuron_kit.target import Target
 
@@ -31,7 +31,18 @@ def name_faults(page):
             for module, rest in _NKI_NAME.findall(line):
                 if fault := name_fault(_MODULES[module] + rest, Target()):
                     faults.append(fault.message)
+            faults += _keyword_faults(line)
         yield from (f"{page.name}:{number}: {fault}" for fault in faults)
+
+
+def _keyword_faults(line):
+    """A call in a sentence may leave arguments out, but those that it names must exist."""
+    for module, rest, given in re.findall(rf"`{_NKI_NAME.pattern}\(([^`]*)\)`", line):
+        outermost = re.sub(r"\([^()]*\)", "", given)
+        keywords = re.findall(r"(\w+)=(?!=)", outermost)
+        fault = call_fault(_MODULES[module] + rest, 0, keywords, Target())
+        if fault and fault.operand:
+            yield fault.message
 
 
 def option_faults(page):

@@ -23,6 +23,7 @@ def static_faults(text):
         ("Call `nisa.softmax`.", "`nisa.softmax` does not exist"),
         ("Call nki.language.flatten_all.", "`nl.flatten_all` does not exist"),
         ("Pass `nisa.engine.matrix`.", "has no `matrix`"),
+        ("Call `nisa.dma_copy(src=x, mask=m)`.", "has no parameter `mask`"),
         ("See NKI999.", "no code NKI999"),
         ("See NCC_ABCD999.", "no code NCC_ABCD999"),
         ("Use `neuron-nki-tuning`.", "no skill or agent neuron-nki-tuning"),

@@ -1,5 +1,6 @@
 """Nothing is taught untested: skills, agents, steering, specs and guides."""
 
+import re
 import sys
 from contextlib import closing
 
@@ -7,11 +8,24 @@ import pytest
 from teaching import commands, ports
 from teaching.examples import example_faults
 from teaching.names import name_faults, option_faults, untested_blocks
-from teaching.pages import FOLDERS, read_pages
+from teaching.pages import FOLDERS, Page, read_pages
 
 from neuron_kit.paths import assets
 
 PAGES = read_pages(*FOLDERS)
+ROW = """
+# inputs: a=float32[128,64]
+@nki.jit
+def row{number}(a):
+    F = a.shape[1]
+    x, y, v = nl.load(a), nl.load(a), nl.load(a[:, 0:1])
+    ones = nl.ones(a.shape, a.dtype)
+    d = nl.ndarray(a.shape, dtype=nl.float32, buffer=nl.sbuf)
+    {call}
+    out = nl.ndarray(a.shape, dtype=a.dtype, buffer=nl.shared_hbm)
+    nisa.dma_copy(dst=out, src=d)
+    return out
+"""
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the SDK runs on Linux")
 
 
@@ -38,6 +52,15 @@ def test_what_is_named_exists(faults):
 
 def test_every_example_runs(kit, tmp_path):
     assert_none(example_faults(PAGES, kit, tmp_path))
+
+
+def test_every_call_in_the_table_of_operations_passes_the_check(kit, tmp_path):
+    (guide,) = (page for page in PAGES if page.name.endswith("/pytorch-operations.md"))
+    calls = re.findall(r"^\|.*\| `(nisa\.\w+\(dst=d, .*?\))`", guide.text, re.MULTILINE)
+    assert len(calls) > 5
+    source = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\n"
+    source += "".join(ROW.format(number=number, call=call) for number, call in enumerate(calls))
+    assert_none(example_faults([Page(guide.name, f"```python\n{source}```")], kit, tmp_path))
 
 
 @linux_only
