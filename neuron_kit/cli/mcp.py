@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 from pathlib import Path
@@ -12,6 +11,7 @@ import click
 from neuron_kit.cli.options import format_option
 from neuron_kit.errors import KitError
 from neuron_kit.feedback.control import enclosing_workspace
+from neuron_kit.mcp.checking import WarmChecks
 
 
 @click.command()
@@ -28,11 +28,10 @@ def command(workspace: Path | None, output_format: str) -> None:
     if workspace is None:
         raise KitError(f"{Path.cwd()} is in no workspace: name the folder with --workspace")
     os.chdir(workspace)
+    # An orderly exit would wait for stdin to close. The children end themselves either way.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    checks = WarmChecks(workspace)
 
     from neuron_kit.mcp.server import KitServer
 
-    server = KitServer(workspace)
-    gc.freeze()  # or a forked check's first collection would copy every page
-    # An orderly exit would wait for stdin to close. The children end themselves either way.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    server.run("stdio")
+    KitServer(workspace, checks).run("stdio")

@@ -2,46 +2,84 @@
 
 from __future__ import annotations
 
+import gc
+import os
 import threading
 from collections.abc import Callable
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from typing import NoReturn
 
 from neuron_kit.check.request import CheckRequest
-from neuron_kit.check.sandbox import check_in_child, preload
+from neuron_kit.check.sandbox import POLL_INTERVAL, Cancelled, check_in_child, preload
 from neuron_kit.feedback.digests import ContentCache
 from neuron_kit.feedback.opinions import holds
 from neuron_kit.feedback.store import Store, kit_fingerprint
 from neuron_kit.files import digest
 from neuron_kit.report import FileReport
 
-#: Held for a fork and for work that may import, so that no child is forked in mid-import.
-IN_PROCESS = threading.Lock()
-
 
 class WarmChecks:
+    """Checks are forked from a worker, which is made before the MCP SDK is imported.
+
+    A fork of the server itself takes half as long again, and could catch a thread in mid-import.
+    """
+
     def __init__(self, workspace: Path) -> None:
         self._kit = kit_fingerprint()
         #: The watcher's verdicts. They are only read, since its own carry estimates too.
         self._store = Store(workspace)
         self._digests = ContentCache(digest)
         self._last: dict[str, tuple[CheckRequest, FileReport]] = {}
-        preload()
+        self._turn = threading.Lock()
+        self._worker, server = Pipe()
+        self._pid = os.fork()
+        if not self._pid:
+            self._worker.close()
+            _work(server)
+        server.close()
 
     @property
-    def outdated(self) -> bool:
-        """Whether the kit has been updated under this process."""
-        return kit_fingerprint() != self._kit
+    def usable(self) -> bool:
+        """False once the worker has died, or the kit has been updated under this process."""
+        if self._pid and os.waitpid(self._pid, os.WNOHANG)[0]:
+            self._pid = 0
+        return bool(self._pid) and kit_fingerprint() == self._kit
 
     def check(self, request: CheckRequest, cancelled: Callable[[], bool]) -> FileReport:
-        with IN_PROCESS:
-            asked, own = self._last.get(request.file, (None, None))
-            for report in (own if asked == request else None, self._store.load(request)):
-                if (
-                    report
-                    and request.file in report.dependencies
-                    and holds(report, self._digests.of)
-                ):
-                    return report
-            report = check_in_child(request, cancelled)
-            self._last[request.file] = request, report
-            return report
+        asked, own = self._last.get(request.file, (None, None))
+        for report in (own if asked == request else None, self._store.load(request)):
+            if report and request.file in report.dependencies and holds(report, self._digests.of):
+                return report
+        with self._turn:
+            self._worker.send(request)
+            while not self._worker.poll(POLL_INTERVAL):
+                if cancelled():
+                    self._worker.send(None)
+                    break
+            answer: FileReport | Exception = self._worker.recv()
+        if isinstance(answer, Exception):
+            raise answer
+        if cancelled():
+            raise Cancelled
+        self._last[request.file] = request, answer
+        return answer
+
+
+def _work(server: Connection) -> NoReturn:
+    """One answer for each request. Any word from the server, or its end, cancels a check."""
+    try:
+        # The protocol's pipes must close when the server ends.
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        os.dup2(nowhere, 0)
+        os.dup2(nowhere, 1)
+        preload()
+        gc.freeze()  # or a child's first collection would copy every page
+        while True:
+            if request := server.recv():
+                try:
+                    server.send(check_in_child(request, server.poll))
+                except Exception as error:
+                    server.send(error)
+    finally:
+        os._exit(0)

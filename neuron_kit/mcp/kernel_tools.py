@@ -13,7 +13,7 @@ from neuron_kit.check.selection import plan_paths, require_kernel
 from neuron_kit.errors import KitError
 from neuron_kit.mcp.arguments import Chip, Inputs, Kernel, Lnc, Nki, Paths, refuse_others
 from neuron_kit.mcp.calls import CALL, in_thread
-from neuron_kit.mcp.checking import IN_PROCESS, WarmChecks
+from neuron_kit.mcp.checking import WarmChecks
 from neuron_kit.mcp.commands import options
 from neuron_kit.mcp.confinement import Confinement
 from neuron_kit.render.text import render_reports
@@ -22,9 +22,9 @@ Tolerance = Annotated[float | None, Field(ge=0, description="Default: by dtype."
 
 
 class KernelTools:
-    def __init__(self, inside: Confinement) -> None:
+    def __init__(self, inside: Confinement, checks: WarmChecks) -> None:
         self._inside = inside
-        self._checks = WarmChecks(inside.root)
+        self._checks = checks
 
     async def check(
         self,
@@ -41,7 +41,7 @@ class KernelTools:
         the network."""
         choice = _choice(kernel, inputs, target, lnc, nki)
         call, files = CALL.get(), self._inside.kernels(paths)
-        if self._checks.outdated:
+        if not self._checks.usable:
             return await call.run("check", *await self._chosen(paths, choice))
         call.command = ["check", *self._inside.words(files), *options(**choice)]
 
@@ -163,8 +163,7 @@ class KernelTools:
         return await CALL.get().run(*command, *await in_thread(words))
 
     def _plan(self, paths: tuple[Path, ...], choice: dict[str, Any]) -> list[CheckRequest]:
-        with IN_PROCESS:
-            requests = plan_paths(paths, **choice)
+        requests = plan_paths(paths, **choice)
         for request in requests:  # A folder's files may be links.
             self._inside.path(request.file)
         return requests

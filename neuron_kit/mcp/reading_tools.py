@@ -10,9 +10,9 @@ from pydantic import Field
 
 from neuron_kit.config import load_config, retarget
 from neuron_kit.errors import KitError
+from neuron_kit.knowledge.lookup import answer
 from neuron_kit.mcp.arguments import Chip, Nki
 from neuron_kit.mcp.calls import CALL
-from neuron_kit.mcp.checking import IN_PROCESS
 from neuron_kit.mcp.commands import options
 from neuron_kit.mcp.confinement import Confinement
 from neuron_kit.paths import find_workspace
@@ -40,22 +40,21 @@ class ReadingTools:
         if sum(each is not None for each in (code, log, log_file, category)) != 1:
             raise KitError("give exactly one of `code`, `log`, `log_file` and `category`")
         call, root = CALL.get(), self.inside.root
-        with IN_PROCESS:
-            if code is not None:
-                call.command = ["explain", "--", code]
-                return render_explanation(find_explanation(code))
-            if category is not None:
-                call.command = ["explain", *options(category=category)]
-                return render_categories(find_categories(category))
-            if log is not None:
-                pasted = io.BytesIO(log.encode(errors="replace"))
-                return render_log(read_log(pasted, "the log"), root)
-            path = self.inside.path(log_file or "")
-            if not path.is_file():
-                raise KitError(f"cannot read {log_file}: there is no regular file of that name")
-            call.command = ["explain", *options(log=self.inside.word(path))]
-            with path.open("rb") as stream:
-                return render_log(read_log(stream, self.inside.word(path)), root)
+        if code is not None:
+            call.command = ["explain", "--", code]
+            return render_explanation(find_explanation(code))
+        if category is not None:
+            call.command = ["explain", *options(category=category)]
+            return render_categories(find_categories(category))
+        if log is not None:
+            pasted = io.BytesIO(log.encode(errors="replace"))
+            return render_log(read_log(pasted, "the log"), root)
+        path = self.inside.path(log_file or "")
+        if not path.is_file():
+            raise KitError(f"cannot read {log_file}: there is no regular file of that name")
+        call.command = ["explain", *options(log=self.inside.word(path))]
+        with path.open("rb") as stream:
+            return render_log(read_log(stream, self.inside.word(path)), root)
 
     def docs(
         self,
@@ -69,8 +68,5 @@ class ReadingTools:
         """Look up the NKI API (signature, constraints, example), architecture tables and guides,
         offline. Use it before calling an instruction that you are unsure of."""
         CALL.get().command = ["docs", *options(full=full, target=target, nki=nki), "--", query]
-        with IN_PROCESS:
-            from neuron_kit.knowledge.lookup import answer
-
-            configured = load_config(find_workspace(self.inside.root)).target
-            return answer(query, retarget(configured, target, None, nki), full)
+        configured = load_config(find_workspace(self.inside.root)).target
+        return answer(query, retarget(configured, target, None, nki), full)

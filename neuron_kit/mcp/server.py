@@ -18,6 +18,7 @@ from neuron_kit import __version__
 from neuron_kit.errors import KitError
 from neuron_kit.failures import log_failure
 from neuron_kit.mcp.calls import CALL, Call
+from neuron_kit.mcp.checking import WarmChecks
 from neuron_kit.mcp.confinement import Confinement
 from neuron_kit.mcp.kernel_tools import KernelTools
 from neuron_kit.mcp.port_tool import PortTool
@@ -38,14 +39,14 @@ _NOISE = ("anyOf", "title")
 
 
 class KitServer(MCPServer[None]):
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, checks: WarmChecks) -> None:
         super().__init__(
             "neuron-kit", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
         )
         inside = Confinement(workspace)
         self._workspace = inside.root
         self._arguments: dict[str, list[str]] = {}
-        kernels, reading = KernelTools(inside), ReadingTools(inside)
+        kernels, reading = KernelTools(inside, checks), ReadingTools(inside)
         self._offer(HARMLESS, kernels.check, kernels.estimate, reading.explain, reading.docs)
         self._offer(UNGUARDED, kernels.verify, kernels.compile, kernels.profile)
         self._offer(UNGUARDED, PortTool(inside).port)

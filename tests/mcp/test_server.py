@@ -53,7 +53,12 @@ class Served:
             self.portal.wrap_async_context_manager(Client(server)) as self.client,
         ):
             (self.pid,) = (set(children(os.getpid())) - before) & set(processes())
+            (self.worker,) = children(self.pid)
             yield self
+
+    def busy(self):
+        """The processes that work on a call."""
+        return {*children(self.pid), *children(self.worker)} - {self.worker}
 
     def write(self, name, text):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
@@ -247,10 +252,11 @@ def test_paths_stay_inside_the_workspace(served):
 def test_cancelling_a_check_ends_its_child(served):
     served.write("slow/neuron-kit.yaml", "time_limit: 600\n")
     call = served.start("check", paths=[served.write("slow/k.py", ENDLESS)])
-    eventually(lambda: children(served.pid))
+    eventually(served.busy)
     call.cancel()
-    eventually(lambda: not children(served.pid))
-    (served.root / "slow/k.py").unlink()
+    eventually(lambda: not served.busy())
+    served.write("slow/k.py", BROKEN)
+    assert "error[NKI201]" in served.answer("check", paths=["slow/k.py"])
 
 
 def test_a_long_call_tells_its_progress_and_cancelling_ends_the_compiler(served):
@@ -265,9 +271,15 @@ def test_a_long_call_tells_its_progress_and_cancelling_ends_the_compiler(served)
     eventually(lambda: len(told) > 1)
     assert "passed: " in served.answer("check", paths=["good.py"])
     call.cancel()
-    eventually(lambda: not set(hang["pids"]) & set(processes()) and not children(served.pid))
+    eventually(lambda: not set(hang["pids"]) & set(processes()) and not served.busy())
     assert "Sending hang.py to neuronx-cc" in told[-1][1]
     assert told[0][0] < told[1][0]
+
+
+def test_checks_go_on_without_the_worker(served):
+    os.kill(served.worker, signal.SIGKILL)
+    eventually(lambda: served.worker not in processes())
+    assert "failed: " in served.answer("check", paths=[served.write("late.py", BROKEN)])
 
 
 def test_a_killed_server_takes_its_children_along(served):
