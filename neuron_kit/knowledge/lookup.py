@@ -48,6 +48,8 @@ def look_up(query: str, target: Target, full: bool = False) -> Result:
     with closing(open_index(target)) as index:
         if not query:
             return Result("topics", [], _topics(index, target))
+        if re.fullmatch(r"(?i)NKI\d{3}", query) and not named(index, query):
+            return _no_such_code(index, query.upper())
         match, first = _by_name(index, query)
         about = query
         # A code or a misspelling has no words that would find its neighbours.
@@ -84,12 +86,26 @@ def _by_name(index: sqlite3.Connection, query: str) -> tuple[str, list[Found]]:
     return "search", []
 
 
+def _no_such_code(index: sqlite3.Connection, code: str) -> Result:
+    """A neighbour's page would explain another fault, so it is only named."""
+    from difflib import SequenceMatcher
+
+    def likeness(other: Found) -> tuple[bool, float, int]:
+        ratio = SequenceMatcher(None, code, other.name).ratio()
+        return sorted(code) == sorted(other.name), ratio, -abs(int(code[3:]) - int(other.name[3:]))
+
+    rows = index.execute("SELECT id FROM entries WHERE kind = 'code'").fetchall()
+    close = sorted((_read(index, row[0]) for row in rows), key=likeness, reverse=True)[:_OTHERS]
+    listed = "".join(f"\n- {each.name}: {each.summary}" for each in close)
+    return Result("nearest", close, f"The kit has no code {code}. The nearest:{listed}")
+
+
 def _sdk_error(query: str) -> Found | None:
     """Any spelling of a code that `explain` takes, alone or in a pasted message."""
     from neuron_kit.knowledge.sdk_codes import lookup
 
     quoted = re.findall(r"(?i)\bN(?:CC|RT)_\w+|\[[A-Z]{1,4}\d{3}\]", query)
-    alone = [query] if re.fullmatch(r"\S+\d\S*", query) else []
+    alone = [query] if re.fullmatch(r"\S+ ?\d\S*", query) else []
     code = next(filter(None, map(lookup, alone + quoted)), None)
     if code is None:
         return None

@@ -17,7 +17,7 @@ PRIORS = {
     "hardware": 1.0,
     "code": 0.85,
     "example": 0.9,
-    "operator": 0.8,
+    "operator": 0.9,
     "removed": 0.8,
     "sdk": 0.7,
     "table": 0.75,
@@ -29,28 +29,43 @@ _CUES = {
         "code",
         "sdk",
     ),
-    r"\b(example|sample|show me|complete|full|implement)": ("example",),
-    r"\b(instruction|function|api|equivalent|signature|argument|parameter)\b": ("api", "operator"),
+    r"\b(example|sample|worked|show me|complete|full|implement)": ("example",),
+    r"\b(instruction|function|api|equivalent|signature|argument|parameter|op|call for)\b": (
+        "api",
+        "operator",
+    ),
     r"\b(trn|trainium|inf|inferentia)[ -]?\d|\bhow (much|many)\b": ("hardware",),
 }
 _CUED = 1.25
+#: Special cases share most of their words with the plain case, and count less unless it is asked.
+_NICHES = {
+    "%mx%": r"mx|fp[48]|float[48]|bit|quanti|scal(ed|es|ing)|micro|double|x4|e[245]m|precision",
+    "%xla%": r"xla|\bxm\b|mark.?step|lazy|torch.?neuron|native|eager|migrat|train|trace",
+    "%collectives%": r"collective|rank|devices|chips|nccl|ncc\b|parallel|all.?(red|gat|to)|scatter",
+}
+_UNASKED = 0.7
 #: The weights of an entry's name, summary and keywords.
 _HEAD = "SELECT rowid, -bm25(heads, 3, 1.5, 1.5) FROM heads WHERE heads MATCH ?"
 _BODY = "SELECT rowid, -bm25(bodies) FROM bodies WHERE bodies MATCH ?"
 #: Against a word of the question in an entry's head, which counts 1.
-_IN_BODY, _SYNONYM, _PAIR, _QUALIFIED = 0.7, 0.85, 0.4, 1.5
-#: Added for an entry that the question names in full.
-_NAMED = 8.0
+_IN_BODY, _SYNONYM, _PAIR, _QUALIFIED = 0.7, 0.85, 0.3, 1.5
+#: Added for an entry that the question names: as code does, or in words, as in "all to all".
+_NAMED, _SPELT = 8.0, 3.0
 #: What is left of a score when an entry has almost none of the question's words.
-_FLOOR = 0.5
+_FLOOR = 0.4
 #: A guide's next section, or the next of the SDK's errors, makes way for other topics.
 _REPEATED = 0.7
 _FILLER = """a about after all also am an and any are as at be been but by can could did do does
 doing for from get gets getting give had has have how i if in into is it its just me my need of on
 or our s should so some such t than that the their them then there these they this those to us use
 used using ve want was way we were what when where which while who why will with would you your
-nki nl nisa don doesn isn m equivalent counterpart analog analogue like please tell""".split()  # noqa: SIM905
+nki nl nisa don doesn isn m equivalent counterpart analog analogue like please tell
+between both several worth possible actually really exactly something anything someone thing things
+works supposed trying try keep keeps still ever now here best good right proper correct""".split()  # noqa: SIM905
 
+#: In nearly every question, whatever it is about.
+_GENERAL = {"tensor", "tile", "kernel", "value", "data", "one", "another", "single", "take", "make"}
+_VAGUE = 0.5
 _WORD = r"[^\W_]+"
 _LIBRARY = r"(?i)\b(?:(?:torch|nn|functional|f|tl|np|numpy|jnp|lax)\.)+"
 
@@ -69,7 +84,7 @@ def search(index: sqlite3.Connection, question: str, count: int) -> list[int]:
                 scores[entry] = max(scores.get(entry, 0), _SYNONYM * score)
         matched.update(scores.keys())
         for entry, score in scores.items():
-            totals[entry] += score
+            totals[entry] += score * (_VAGUE if word.removesuffix("s") in _GENERAL else 1)
     for phrase, weight in phrases.items():
         for entry, score in _scores(index, phrase).items():
             totals[entry] += weight * score
@@ -78,14 +93,25 @@ def search(index: sqlite3.Connection, question: str, count: int) -> list[int]:
     for name in set(re.findall(r"\w+(?:[._]\w+)+", question)):
         for entry in named(index, re.sub(_LIBRARY, "", name))[:1]:
             totals[entry] += _NAMED
+    spoken = re.findall(_WORD, question)
+    for length in (2, 3):
+        for start in range(len(spoken) - length + 1):
+            for entry in named(index, " ".join(spoken[start : start + length]))[:1]:
+                totals[entry] += _SPELT
     cued = [kinds for cue, kinds in _CUES.items() if re.search(cue, question, re.IGNORECASE)]
     priors = {kind: prior * _CUED ** sum(kind in k for k in cued) for kind, prior in PRIORS.items()}
+    for topic, cue in _NICHES.items():
+        if not re.search(cue, question, re.IGNORECASE):
+            for (entry,) in index.execute("SELECT id FROM entries WHERE name LIKE ?", (topic,)):
+                if entry in totals:
+                    totals[entry] *= _UNASKED
     return _best(index, totals, priors, count)
 
 
 def _terms(question: str) -> tuple[list[str], dict[str, float]]:
     """The words that count, and the weight of each pair that is worth more side by side."""
     text = re.sub(r"\b(trainium|trn|inferentia|inf)[ -](\d)\b", r"\1\2", question.casefold())
+    text = re.sub(r"(\bwhat do.*)\bmean\b|\bdifferences? between\b", r"\1", text)
     # In `torch.where`, the library says little, and `where` is no filler.
     functions = re.findall(_LIBRARY + r"([^\W_]+)", text)
     everything = re.findall(_WORD, text)

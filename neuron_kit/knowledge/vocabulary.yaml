@@ -3,7 +3,7 @@
 # A question with any word on the left also looks, less keenly, for each phrase on the right.
 synonyms:
   gemm mm bmm dot einsum linear: matmul
-  matrix matrices multiplication: matmul
+  multiplication: matmul, multiply
   bf16: bfloat16
   fp16 half: float16
   fp32: float32
@@ -72,8 +72,79 @@ synonyms:
   allowed supported accepted legal: supported, accept, allowed
   match agree: differ, mismatch
   clip: clamp
+  piece chunk break subdivide: chunks, tiling, split
+  triangle diagonal future: causal, triangular
+  pick choose extract grab: gather, select
+  dump inspect peek log: print
+  enumerate consecutive counter ramp: arange
+  exit terminate converge: until, stop
+  total: sum
+  collapse aggregate: reduce
+  replicate duplicate stretch: broadcast, repeat
+  flip: transpose, reverse
+  shrink compress: quantize
+  reinterpret pun: bitcast
+  rank order: sort
+  shift rotate roll: shift, shuffle
+  negate: negative
+  inverse invert: reciprocal, inverse
+  equal identical: equal, same
+  overwrite clobber corrupt: overwrite, stale
+  mutate modify: in place, update, mutate
+  communicate talk pass share: exchange, share, pass
+  parallel parallelise parallelize concurrent simultaneous: parallel, overlap
+  wait: barrier, idle
+  cheap efficient expensive costly: faster, cost
+  improve accelerate boost: faster, speed up
+  hotspot hottest: slow source line
+  latency duration: time, latency
+  accelerator hardware instance: device, hardware
+  offline locally: without a device
+  modernise modernize convert rewrite update: migrate
+  rename: replace
+  crash abort: fail, error
+  invalid illegal: not valid, illegal
+  exist available: has no, available
+  accuracy accurate numerics rounding tolerance: precision, tolerance
+  inf infinity: nan, overflow
+  noise stochastic: random
+  lut: lookup table
+  nonlinearity: activation
+  ffn mlp glu: swiglu
+  mha gqa qkv transformer: attention
+  ssm mamba rnn recurrent: recurrence, scan
+  moe expert router: top k, routing
+  flax: jax
+  lightning huggingface: pytorch
+  merge combine: fuse, merge
+  contraction contracting inner: contract, over k
+  float64 double int64 fp64: dtype
+  paged page: gather, indirect
+  factor coefficient: scale, multiply
+  hierarchy: hbm, sbuf
+  logit score: value
+  weight: stationary
+  lhs: stationary
+  rhs: moving
+  systolic pe: tensor engine
+  pool: gpsimd
+  dve: vector
+  flaky nondeterministic: race
+  hang stuck deadlock: timeout, waits, stuck
+  jit: jit, trace
+  branch conditional: if, where, select
+  static: compile time
+  align alignment: multiple, start
+  pad padding: ragged, pad
+  variable varying: dynamic
+  inplace: in place
+  reuse redundant: reload, reuse
+  coalesce coalescing: contiguous
+  gemv matvec decode: matrix vector
+  perf: performance
+  viewer visualize visualise gui browser: ui
+  flag option: flag, option
   shfl: shuffle
-  another: two
   denominator: sum
   autotune sweep: tune
   beginner tutorial hello basics: first kernel, minimal
@@ -107,6 +178,7 @@ synonyms:
   backward autograd gradient: backward, autograd
 
 # Other names for an entry, from PyTorch, NumPy, CUDA and Triton, and what it is used for.
+# A guide's section is GUIDE/PART OF ITS HEADING.
 known_as:
   nisa.activation: nonlinearity gelu silu relu sigmoid tanh exp rsqrt fused scale bias
   nisa.activation_reduce: fused exp and row sum, softmax denominator, sum of squares
@@ -121,12 +193,12 @@ known_as:
   nisa.memset: initialize zero clear fill_ value
   nisa.tensor_copy: cast convert dtype astype, move evict a matmul result out of PSUM to SBUF
   nisa.tensor_tensor: element-wise binary add subtract multiply compare two tensors, residual
-  nisa.tensor_scalar: multiply add subtract scale by a scalar constant, per-row value broadcast, clamp
+  nisa.tensor_scalar: multiply add subtract scale by a scalar constant, each row by its own value, per-row broadcast, clamp
   nisa.scalar_tensor_tensor: fused multiply-add fma axpy addcmul
   nisa.local_gather: index_select on chip
-  nisa.nc_n_gather: torch.gather take_along_axis within a row
+  nisa.nc_n_gather: torch.gather take_along_axis, different columns for each row by index
   nisa.nc_stream_shuffle: warp shuffle, permute or broadcast rows across partitions
-  nisa.nc_matmul: matmul, matrix multiply matrices gemm tl.dot torch.matmul, Tensor engine, tensor core, accumulate
+  nisa.nc_matmul: matmul, matrix multiply matrices gemm tl.dot torch.matmul, Tensor engine, tensor core, accumulate, output dtype
   nisa.nc_transpose: transpose a tile on chip, swap rows and columns, tl.trans
   nisa.quantize_mx: convert bfloat16 to MXFP8, microscaling
   nisa.nc_matmul_mx: block-scaled microscaling matrix multiply, dot_scaled
@@ -145,7 +217,7 @@ known_as:
   nisa.nonzero_with_count: torch.nonzero argwhere indices compaction
   nisa.sequence_bounds: packed sequences, document mask
   nisa.topk: top-k
-  nisa.iota: arange, generate a sequence of consecutive indices or positions, tl.arange
+  nisa.iota: arange, row and column numbers, generate a sequence of consecutive indices or positions, tl.arange
   nisa.affine_select: causal triangular mask tril triu, by position
   nisa.tensor_copy_predicated: torch.where masked_fill conditional select by boolean mask
   nisa.select_reduce: where masked_fill mask
@@ -165,14 +237,14 @@ known_as:
   nl.shared_constant: embed a compile-time lookup table
   nl.shared_identity_matrix: eye
   nl.no_reorder: stop the compiler's scheduler reordering
-  nl.device_print: debug printf, inspect intermediate values inside a kernel
+  nl.device_print: debug printf, inspect intermediate values or contents inside a running kernel
   nl.profiler_region_open: nvtx range marker annotate
   nl.ds: dynamic slice by offset and length
   nl.affine_range: for loop
   nl.sequential_range: for loop with a carried dependency
   nl.static_range: for loop
   nl.fori_loop: dynamic loop, trip count known at run time, without unrolling
-  nl.while_loop: loop until a data-dependent condition
+  nl.while_loop: early exit, break, loop until a data-dependent condition
   nl.program_id: blockIdx tl.program_id spmd grid index
   nl.num_programs: gridDim spmd
   nl.tile_size: constants pmax maximum
@@ -180,6 +252,16 @@ known_as:
   nl.psum: accumulator
   nl.shared_hbm: global memory, return
   nl.silu: swish
+  nl.negative: negate, minus
+  nl.tanh: hyperbolic tangent
+  nl.floor: round down
+  nl.ceil: round up
+  nl.trunc: round toward zero
+  nl.gather_flattened: torch.gather take_along_axis
+  nl.rand: uniform noise
+  nl.rms_norm: rmsnorm normalize
+  nl.var: standard deviation
+  nl.full: constant tile
   nl.rsqrt: inverse square root
   nl.sqrt: square root
   nl.power: pow
@@ -195,24 +277,33 @@ known_as:
   nki.collectives.all_gather: nccl allgather across devices
   NkiTensor.ap: strided as_strided pointer arithmetic
   NkiTensor.view: bitcast reinterpret bits
+  NkiTensor.flatten_dims: flatten collapse
+  NkiTensor.rearrange: einops heads
+  nki.collectives.all_to_all: expert parallel, token dispatch
+  nki.collectives.collective_permute: point to point, ppermute, ring attention
   NkiTensor.permute: reorder axes
   NkiTensor.broadcast: expand
   NkiTensor.expand_dim: unsqueeze
   NkiTensor.reshape_dim: unflatten
   NkiTensor.vector_select: gather embedding index_select indirect
   mask=: masked load store, tl.load mask, boundary
-  tiling: first kernel, programming model
+  tiling: first kernel, programming model, cache, data layout
+  access-patterns: advanced fancy indexing, strides
+  performance: optimize tune, best practices
+  versions: release notes, breaking changes, deprecated
+  frameworks: integrate
   trn1: specs
   trn2: specs
   trn3: specs, what is new
   architecture: compare difference between trn1 trn2 trn3 hardware specs chips
-  NKI106: plus minus times + * arithmetic overloading
+  NKI106: TypeError unsupported operand, plus minus times + * arithmetic overloading
   NKI105: unsupported language features, syntax subset
   NKI107: neuronxcc.nki import
   NKI101: attribute does not exist, unknown function
   NKI108: return value, output buffer
   NKI201: partition dimension exceeds, rows
   NKI301: must be in SBUF or PSUM but is in HBM, DMA cannot reach PSUM
+  NKI302: unsupported data type, float64
   NKI303: shape mismatch
   NKI305: start partition offset alignment, multiple of 32
   NKI401: uninitialized garbage
@@ -220,6 +311,74 @@ known_as:
   NKI412: race condition, nondeterministic
   NKI502: out of memory, overflow
   NKI701: wrong numerical results, mismatch, allclose
+  NKI004: timeout, infinite loop
+  NKI006: annotate shapes, unchecked
+  NKI104: missing or unexpected keyword argument, dst
+  NKI203: IndexError, past the end
+  NKI205: free dimension too big, PSUM bank
+  NKI304: matmul free size exceeds 512
+  NKI306: needs newer hardware
+  NKI402: accumulate garbage
+  NKI413: hang deadlock barrier
+  NKI702: precision accuracy, low-precision accumulation, bfloat16
+  NCC_IBVF027: both inputs
+  tiling/how big: memory hierarchy, on-chip scratchpad, cache, capacity, purpose
+  tiling/free dimensions: data layout, first axis, 128 lanes, P and F
+  tiling/maximum tile: limits, constraints, largest matmul
+  tiling/ragged: split a large matrix, not divisible, remainder, leftover, edge, boundary, padding, mask, chunks
+  tiling/batch: higher rank, flatten, 1D
+  tiling/spilling: budget, out of memory, overflow
+  tiling/CUDA: GPU threads warps blocks, shared memory, programming model
+  pytorch-operations/Element-wise: arithmetic, subtract, compare, clip, scale, residual, dtype
+  pytorch-operations/Activation: nonlinearity, unary math, square
+  pytorch-operations/along a row: last dimension, min, L2 norm, sum of squares
+  pytorch-operations/across partitions: first axis, over rows, batch, ones vector
+  pytorch-operations/broadcast: expand, repeat, replicate, per-channel, gamma
+  pytorch-operations/stable softmax: logsumexp, subtract the row max, overflow
+  pytorch-operations/Matmul rules: contraction, inner dimension above 128, transposed left operand, lhsT
+  pytorch-operations/tiled matmul: gemm, linear layer, multiply large matrices
+  pytorch-operations/causal mask: conditional, select, triangular, -inf
+  pytorch-operations/argmax: sort, largest values and indices, argmin, routing
+  pytorch-operations/RoPE: rotary position embedding, conv, sdpa
+  access-patterns/without copying: view, flatten, split heads, indexing
+  access-patterns/every other: step, every second or nth column, interleaved, even odd, pooling
+  access-patterns/gather rows: indirect DMA, index tensor, paged KV cache, block table
+  access-patterns/scatter rows: index_put, index_add, write to indexed positions, mutate an input
+  access-patterns/runtime index: dynamic offset, register, data-dependent control flow, branch
+  mx-matmul/which chips: microscaling, block scaled, 4-bit, 8-bit, low precision
+  mx-matmul/layout: x4 packing, group of 32
+  mx-matmul/offline: prequantized checkpoint
+  performance/where do I start: optimize, speed up, checklist, autotune
+  performance/roofline: arithmetic intensity, FLOPs per byte, saturate, bottleneck
+  performance/Small transfers: efficient DMA, contiguous, coalescing, strided, descriptors
+  performance/reloading: data reuse, redundant loads, loop order, keep weights resident
+  performance/overlap: hide memory latency, prefetch, ping-pong, async, num_stages, idle
+  performance/fuse: fusion, merge combine kernels, intermediate results, traffic
+  performance/Which engine: balance, offload, bottleneck
+  performance/utilisation: underutilized systolic array, gemv, decode, small matmuls
+  profiling/without Trainium: predict, estimate, cost model
+  profiling/capture a profile: time, benchmark, trace, neuron-profile, nsight
+  profiling/metrics: summary, interpret, utilization
+  profiling/source line: hotspot, diff, idle gaps, parquet
+  profiling/Explorer UI: view the timeline, browser, port forward, visualize
+  profiling/capture fail: empty trace, missing debug info, link instructions to Python lines
+  pytorch-operations/Which dtypes: supported data types, accuracy, mixed precision
+  compiler/Python to a NEFF: pipeline, stages, tracing, MLIR, neuronx-cc, under the hood
+  compiler/Which Python: supported language subset, if, lists, dicts, classes, metaprogramming
+  compiler/compilation slow: long compile time, specialization, variable sequence length, bucket
+  compiler/without a device: laptop, CPU, no hardware, simulator
+  compiler/flags: options, NEURON_CC_FLAGS, scheduling
+  frameworks/eager: integrate, nn.Module forward, model, torch tensors, native
+  frameworks/custom op: dynamo, graph break, torch.library
+  frameworks/backward: gradient, differentiable, training
+  lnc/What is LNC: logical NeuronCore, physical cores, NEURON_LOGICAL_NC_CONFIG
+  lnc/launch: kernel[2], grid, brackets, spmd
+  lnc/shard: parallelize, divide, multi-core, half
+  lnc/exchange: communicate, share, barrier
+  versions/which Neuron SDK: release notes, changelog, new, compatibility
+  versions/Beta 1: old legacy code, automatic upgrade tool, import, returned a tile, dst
+  torch-xla-migration/still supported: deprecated, end of support, torch-neuronx
+  torch-xla-migration/mark_step: lazy tensors, optimizer_step, sync, xmp.spawn
   example gather: embedding lookup
   example two_cores: shard split across cores
   example swiglu: gated MLP

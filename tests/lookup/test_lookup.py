@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from neuron_kit.knowledge import index
-from neuron_kit.knowledge.entries import all_entries, constraints, guides, vocabulary
+from neuron_kit.knowledge.entries import all_entries, constraints, guides, is_about, vocabulary
 from neuron_kit.knowledge.lookup import answer, look_up
 from neuron_kit.knowledge.search import PRIORS, named
 from neuron_kit.nki import rules
@@ -55,6 +55,7 @@ def entries():
         ("NLA001", "NCC_INLA001"),
         ("ERROR [NCC_IBIR158] illegal pattern", "NCC_IBIR158"),
         ("NCC_IBIR999", "NCC_IBIR999"),
+        ("status 1006", "NRT_EXEC_OOB"),
         ("inf2", "trn1"),
         ("Trainium3", "trn3"),
         ("Tiling", "tiling"),
@@ -82,6 +83,12 @@ def test_names_are_found_however_they_are_written(query, name):
 )
 def test_a_wrong_name_is_called_wrong_and_gets_the_nearest(query, name):
     assert answer(query, TRN2).startswith(f"There is no `{query}`. The nearest name:\n\n# {name}: ")
+
+
+def test_a_code_that_does_not_exist_is_not_explained_by_another():
+    text = answer("nki012", TRN2)
+    assert text.startswith("The kit has no code NKI012. The nearest:\n- NKI102: ")
+    assert "```" not in text
 
 
 def test_every_public_name_has_an_entry_of_its_own():
@@ -155,7 +162,8 @@ def test_every_shared_rule_has_a_sentence():
 
 
 def test_the_vocabulary_and_the_priors_name_what_exists(entries):
-    assert set(vocabulary()["known_as"]) <= {entry.name for entry in entries}
+    for key in vocabulary()["known_as"]:
+        assert any(is_about(key, entry) for entry in entries), key
     assert set(PRIORS) == {entry.kind for entry in entries}
 
 

@@ -23,8 +23,17 @@ def all_entries(target: Target) -> list[Entry]:
     """Where several answer to one name, the first wins."""
     known_as = vocabulary()["known_as"]
     sources = (guides, architecture, api, values, errors, gallery, tables)
-    return [
-        replace(entry, keywords=f"{entry.keywords} {known_as.get(entry.name, '')}")
-        for source in sources
-        for entry in source.entries(target)
-    ]
+    entries = []
+    for source in sources:
+        for entry in source.entries(target):
+            words = [others for key, others in known_as.items() if is_about(key, entry)]
+            entries.append(replace(entry, keywords=" ".join([entry.keywords, *words])))
+    return entries
+
+
+def is_about(key: str, entry: Entry) -> bool:
+    """A section's number can change, so its key is its guide and part of its heading."""
+    if entry.kind != "section":
+        return key == entry.name
+    guide, _, fragment = key.partition("/")
+    return entry.name.startswith(f"{guide}#") and bool(fragment) and fragment in entry.summary

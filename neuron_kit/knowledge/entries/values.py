@@ -105,14 +105,16 @@ def entries(target: Target) -> Iterator[Entry]:
                 kind, summary, usage, example = _describe(name, value)
                 shown = example and f"Example:\n{fenced(example)}"
                 text = paragraphs(usage, versions(dotted, target), shown)
-                yield Entry(short(dotted), kind, summary, text, "", spellings(dotted), "", "")
+                roles = " ".join(sorted(getattr(value, "roles", ())))
+                searched = roles.replace(operators.BITVEC, "bitwise, on integers")
+                yield Entry(short(dotted), kind, summary, text, "", spellings(dotted), "", searched)
 
 
 def _describe(name: str, value: Any) -> tuple[str, str, str, str]:
     if isinstance(value, Operator):
         return ("operator", *_operator(name, value))
     if isinstance(value, Engine):
-        return "minor", f"An older spelling of `nisa.engine.{value.name}`.", "", ""
+        return "minor", f"Another spelling of `nisa.engine.{value.name}`.", "", ""
     if isinstance(value, MemoryRegion):
         example = f"t = nl.ndarray((128, 512), dtype=nl.float32, buffer=nl.{name})"
         return "operator", _MEMORIES[value.name], "", example
