@@ -49,7 +49,9 @@ synonyms:
   initialise initialize clear: fill, zero, memset
   uninitialized uninitialised garbage: undefined, unwritten, before it is written
   move transfer memcpy: copy, dma
-  fetch: load
+  fetch bring: load
+  randomly: random
+  drop: drop, dropout
   save: store
   elementwise pointwise: element wise, element by element
   exponential exponent: exp
@@ -202,6 +204,7 @@ known_as:
   nisa.nc_transpose: transpose a tile on chip, swap rows and columns, tl.trans
   nisa.quantize_mx: convert bfloat16 to MXFP8, microscaling
   nisa.nc_matmul_mx: block-scaled microscaling matrix multiply, dot_scaled
+  nisa.dropout: random regularization
   nisa.rng: generate random numbers
   nisa.rand2: generate random numbers
   nisa.set_rng_seed: manual_seed random reproducible
@@ -232,7 +235,7 @@ known_as:
   nl.load: tl.load read
   nl.store: tl.store write back the result
   nl.broadcast_to: expand repeat a row
-  nl.where: torch.where conditional select
+  nl.where: torch.where, select by a condition
   nl.expand_dims: unsqueeze
   nl.shared_constant: embed a compile-time lookup table
   nl.shared_identity_matrix: eye
@@ -321,6 +324,7 @@ known_as:
   NKI402: accumulate garbage
   NKI413: hang deadlock barrier
   NKI702: precision accuracy, low-precision accumulation, bfloat16
+  NCC_EBVF030: graph too big, compilation fails
   NCC_IBVF027: both inputs
   tiling/how big: memory hierarchy, on-chip scratchpad, cache, capacity, purpose
   tiling/free dimensions: data layout, first axis, 128 lanes, P and F
@@ -349,9 +353,9 @@ known_as:
   mx-matmul/layout: x4 packing, group of 32
   mx-matmul/offline: prequantized checkpoint
   performance/where do I start: optimize, speed up, checklist, autotune
-  performance/roofline: arithmetic intensity, FLOPs per byte, saturate, bottleneck
+  performance/roofline: arithmetic intensity, FLOPs per byte, saturate, bottleneck, limiting engine
   performance/Small transfers: efficient DMA, contiguous, coalescing, strided, descriptors
-  performance/reloading: data reuse, redundant loads, loop order, keep weights resident
+  performance/reloading: data reuse, reads the same operand many times, redundant loads, loop order, keep weights resident
   performance/overlap: hide memory latency, prefetch, ping-pong, async, num_stages, idle
   performance/fuse: fusion, merge combine kernels, intermediate results, traffic
   performance/Which engine: balance, offload, bottleneck

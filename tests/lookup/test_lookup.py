@@ -12,7 +12,8 @@ import pytest
 from neuron_kit.knowledge import index
 from neuron_kit.knowledge.entries import all_entries, constraints, guides, is_about, vocabulary
 from neuron_kit.knowledge.lookup import answer, look_up
-from neuron_kit.knowledge.search import PRIORS, named
+from neuron_kit.knowledge.question import PRIORS
+from neuron_kit.knowledge.search import named
 from neuron_kit.nki import rules
 from neuron_kit.nki.api import namespaces, short
 from neuron_kit.target import NKI_CHOICES, Target

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Entry:
     name: str
-    #: A key of `search.PRIORS`.
+    #: A key of `question.PRIORS`.
     kind: str
     #: One line.
     summary: str
