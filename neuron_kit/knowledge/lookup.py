@@ -102,11 +102,10 @@ def _no_such_code(index: sqlite3.Connection, code: str) -> Result:
 
 def _sdk_error(query: str) -> Found | None:
     """Any spelling of a code that `explain` takes, alone or in a pasted message."""
-    from neuron_kit.knowledge.sdk_codes import lookup
+    from neuron_kit.knowledge.sdk_codes import lookup, lookup_pasted
 
-    quoted = re.findall(r"(?i)\bN(?:CC|RT)_\w+|\[[A-Z]{1,4}\d{3}\]", query)
-    alone = [query] if re.fullmatch(r"\S+ ?\d\S*", query) else []
-    code = next(filter(None, map(lookup, alone + quoted)), None)
+    alone = lookup(query) if re.fullmatch(r"\S+ ?\d\S*", query) else None
+    code = alone or lookup_pasted(query)
     if code is None:
         return None
     from neuron_kit.knowledge.entries.errors import sdk_entry

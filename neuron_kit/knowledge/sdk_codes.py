@@ -18,6 +18,7 @@ _COMPILER_CODE = re.compile(
     r"NCC_[A-Z0-9]{1,6}\d{3}|(?!NKI|NRT)[A-Z]{3}\d{3}|[EIW][A-Z]{3}\d{3}|F\d{3}"
 )
 _RUNTIME_STATUS = re.compile(r"(NRT_[A-Z_]*[A-Z])(?: ?\(\d+\))?|(?:NRT|STATUS)[ _=]*(\d{1,5})")
+_QUOTED = re.compile(r"(?i)\bN(?:CC|RT)_\w+|\[[A-Z]{1,4}\d{3}\]|\bstatus[ =]*1[0-2]\d\d\b")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,20 @@ def lookup(code: str) -> SdkCode | None:
     if bare[0] in "EI" and bare[1:] in index:
         return _entry(f"NCC_{bare}", index[bare[1:]])
     return _from_family(f"NCC_{bare}" if len(bare) == 7 else asked)
+
+
+def quoted_codes(message: str) -> list[str]:
+    """What looks like a code in a pasted message. Small statuses could be any program's."""
+    return _QUOTED.findall(message)
+
+
+def lookup_pasted(message: str) -> SdkCode | None:
+    """By the first code that a message quotes, or else by its words."""
+    return next(filter(None, map(lookup, quoted_codes(message))), None) or lookup_message(message)
+
+
+def status_number(code: str) -> int | None:
+    return _index().get(code, {}).get("status")
 
 
 def lookup_message(text: str) -> SdkCode | None:

@@ -69,8 +69,14 @@ synonyms:
   conv conv1d conv2d: convolution
   maxpool avgpool: pool
   swap: transpose, exchange
-  concatenate concat cat: concatenate, join
+  concatenate concat cat append glue: concatenate, join
   alternate skip: every other, stride, skip
+  unsupported: not supported, unsupported
+  unrecognized unrecognised unknown: unknown, not know
+  oob: out of bounds, out of range
+  f32: float32
+  f16: float16
+  integer int: integer, int32
   allowed supported accepted legal: supported, accept, allowed
   match agree: differ, mismatch
   clip: clamp
@@ -180,7 +186,7 @@ synonyms:
   backward autograd gradient: backward, autograd
 
 # Other names for an entry, from PyTorch, NumPy, CUDA and Triton, and what it is used for.
-# A guide's section is GUIDE/PART OF ITS HEADING.
+# Entries that share their words are listed with commas. A guide's section is GUIDE/PART OF ITS HEADING.
 known_as:
   nisa.activation: nonlinearity gelu silu relu sigmoid tanh exp rsqrt fused scale bias
   nisa.activation_reduce: fused exp and row sum, softmax denominator, sum of squares
@@ -189,14 +195,14 @@ known_as:
   nisa.core_barrier: synchronize two cores, lnc, syncthreads
   nisa.sendrecv: exchange data between two cores, lnc
   nisa.sendrecv_compute: reduce between two cores, lnc
-  nisa.dma_copy: load store move data, global device memory, on-chip, tl.load tl.store
+  nisa.dma_copy: load store move data from HBM to SBUF, from SBUF to HBM, global device memory, on-chip, tl.load tl.store
   nisa.dma_transpose: transposed load, transpose while loading
   nisa.dma_compute: atomic add, scatter add, index_add, accumulate in HBM, read-modify-write
   nisa.memset: initialize zero clear fill_ value
   nisa.tensor_copy: cast convert dtype astype, move evict a matmul result out of PSUM to SBUF
   nisa.tensor_tensor: element-wise binary add subtract multiply compare two tensors, residual
   nisa.tensor_scalar: multiply add subtract scale by a scalar constant, each row by its own value, per-row broadcast, clamp
-  nisa.scalar_tensor_tensor: fused multiply-add fma axpy addcmul
+  nisa.scalar_tensor_tensor: fused multiply-add fma axpy addcmul, scale a tile and add another, one Vector instruction
   nisa.local_gather: index_select on chip
   nisa.nc_n_gather: torch.gather take_along_axis, different columns for each row by index
   nisa.nc_stream_shuffle: warp shuffle, permute or broadcast rows across partitions
@@ -216,7 +222,7 @@ known_as:
   nisa.bn_aggr: layernorm batchnorm
   nisa.max8: top-k topk
   nisa.nc_find_index8: argmax, indices of top-k values
-  nisa.nc_match_replace8: top-k beyond eight, sort
+  nisa.nc_match_replace8: top-k beyond eight, sort, remove the maxima already found, next largest
   nisa.nonzero_with_count: torch.nonzero argwhere indices compaction
   nisa.sequence_bounds: packed sequences, document mask
   nisa.topk: top-k
@@ -232,8 +238,8 @@ known_as:
   nisa.oob_mode: ignore invalid or padding indices, masked gather
   nl.ndarray: allocate a buffer or tile in SBUF PSUM HBM, output tensor, torch.empty, shared memory
   nl.matmul: matrix multiply matrices
-  nl.load: tl.load read
-  nl.store: tl.store write back the result
+  nl.load: tl.load read an input from HBM to SBUF
+  nl.store: tl.store write back the result from SBUF to HBM
   nl.broadcast_to: expand repeat a row
   nl.where: torch.where, select by a condition
   nl.expand_dims: unsqueeze
@@ -295,9 +301,9 @@ known_as:
   performance: optimize tune, best practices
   versions: release notes, breaking changes, deprecated
   frameworks: integrate
-  trn1: specs
-  trn2: specs
-  trn3: specs, what is new
+  trn1: specs, first generation
+  trn2: specs, second generation
+  trn3: specs, third generation, newest, what is new
   architecture: compare difference between trn1 trn2 trn3 hardware specs chips
   NKI106: TypeError unsupported operand, plus minus times + * arithmetic overloading
   NKI105: unsupported language features, syntax subset
@@ -324,8 +330,6 @@ known_as:
   NKI402: accumulate garbage
   NKI413: hang deadlock barrier
   NKI702: precision accuracy, low-precision accumulation, bfloat16
-  NCC_EBVF030: graph too big, compilation fails
-  NCC_IBVF027: both inputs
   tiling/how big: memory hierarchy, on-chip scratchpad, cache, capacity, purpose
   tiling/free dimensions: data layout, first axis, 128 lanes, P and F
   tiling/maximum tile: limits, constraints, largest matmul
@@ -386,3 +390,112 @@ known_as:
   example gather: embedding lookup
   example two_cores: shard split across cores
   example swiglu: gated MLP
+  pytorch-operations/concatenate: torch.cat torch.stack torch.split torch.chunk F.pad torch.roll, join
+  pytorch-operations/Comparisons: boolean, greater less equal, isnan, leaky relu
+  pytorch-operations/without an instruction: log_softmax logsumexp loss bmm batched norm
+  nisa.activate2: two scalar operations before an activation function
+  nisa.tensor_scalar_reduce: fused scale or subtract and row sum or max
+  nisa.rand_get_state, nisa.rand_set_state: random rng checkpoint restore
+  nisa.register_alloc, nisa.register_move, nisa.register_store: scalar loop counter, condition
+  nisa.reduce_cmd: reset accumulate sum across calls
+  nisa.matmul_perf_mode: float8 performance mode
+  nl.dynamic_range: runtime trip count, bound, without unrolling
+  nl.load_transpose2d: transposed load, transpose while loading
+  nl.transpose: swap rows and columns
+  nl.random_seed: manual_seed reproducible
+  nl.sum, nl.max, nl.min, nl.mean, nl.prod: reduce each row
+  nl.private_hbm: scratch temporary device memory, per core
+  nl.prelu: leaky relu, negative slope
+  nl.reciprocal: divide inverse
+  nl.erf: error function
+  nl.arctan: atan inverse tangent
+  nl.sigmoid: logistic
+  nl.gelu_dx, nl.silu_dx, nl.erf_dx, nl.gelu_apprx_sigmoid_dx: derivative gradient backward
+  nl.gelu_apprx_tanh, nl.gelu_apprx_sigmoid: approximation
+  NkiTensor.squeeze_dim: squeeze, remove drop a singleton axis
+  NkiTensor.slice: narrow, strided
+  # The SDK's errors: the terms of the real message, and of the code that provokes it.
+  NCC_EARG001: logical neuron core configuration not supported, architecture trn1
+  NCC_EVRF066, NCC_ENKI003: lnc mismatch
+  NCC_EVRF059: kernel file does not exist, missing artifact, AwsNeuronCustomNativeKernel
+  NCC_EVRF065: unsupported incompatible legacy NKI version
+  NCC_EBIR023: intermediate size exceeds maximum
+  NCC_EBVF030, NCC_EVRF007, NCC_EXTP004: number of instructions generated exceeds limit, too many, graph too big
+  NCC_EOOM001, NCC_EOOM002: model tensors exceed high-bandwidth device memory limit, out of memory, too large
+  NCC_EVRF009, NCC_EXSP001: model activation tensors exceed high-bandwidth device memory limit, out of memory
+  NCC_EVRF024: 4GB size exceeds limit
+  NCC_EHCA005, NCC_EVRF015: target name not recognized
+  NCC_EUOC002, NCC_EVRF001: unsupported operator op, not supported
+  NCC_EVRF006: rng bit generator unsupported
+  NCC_EVRF010: simultaneous input and kernel dilation not supported
+  NCC_EVRF011: strided transposed convolution, dilation not supported
+  NCC_EVRF017: reduce-window base dilation, pooling not supported
+  NCC_EVRF018: reduce-window dilation, pooling not supported
+  NCC_EVRF019: reduce-window operands, variadic
+  NCC_ESFH002: uint64 integer converted, too large
+  NCC_ESPP004: data type not supported, code generation
+  NCC_ESPP047: unsupported fp8 float8 floating-point data type
+  NCC_EVRF004: complex64 complex128 data type not supported
+  NCC_EVRF005: F8E4M3FNUZ F8E4M3B11FNUZ F8E5M2FNUZ float8_e4m3fnuz float8_e5m2fnuz fp8
+  NCC_EVRF051: F8E4M3FN fp8 not supported on trn1 trn2
+  NCC_EVRF052: F8E4M3 fp8 not supported, newer hardware
+  NCC_EVRF013: topk int32 int64 input not supported
+  NCC_EVRF016: scatter_reduce int32 int64 bool not supported
+  NCC_EVRF022: shift-right-arithmetic int8 int16 int64 not supported
+  NCC_EVRF035: dot int32 int64 operands not supported
+  NCC_EVRF060: scatter_add int32 int64 not supported, loses precision
+  NCC_EVRF061: AllReduce int32 int64 not supported, loses precision
+  NCC_EVRF062: pow 64-bit integer not supported, downcast
+  NCC_EVRF063: ReduceScatter int32 int64 not supported, loses precision
+  NCC_EMOD025: dynamic shape not supported, static
+  NCC_EVRF031: out of bounds indices, iota
+  NCC_EVRF056: out of bounds indices, iota, max_position_embeddings
+  NCC_EVRF064: HLO verification failed, verifier, illegal instruction
+  NCC_EVRF036: custom call, invalid backend_config JSON
+  NCC_EVRF037: custom call, operand count
+  NCC_EVRF038: custom call, invalid dim
+  NCC_EVRF039: custom call, block_size
+  NCC_EVRF040: custom call, unsupported scale_method EMAX
+  NCC_EVRF041: custom call, unsupported input type float32
+  NCC_EVRF042: custom call, malformed
+  NCC_EVRF057: custom call, return tuple, outputs
+  NCC_EVRF058: custom call, dimension divisible by 4
+  NCC_EVRF043: ScaledMatmul block_scaled_dot operand count
+  NCC_EVRF044: ScaledMatmul unsupported LHS input type
+  NCC_EVRF045: ScaledMatmul unsupported output type
+  NCC_EVRF046: ScaledMatmul LHS rank
+  NCC_EVRF047: ScaledMatmul RHS rank
+  NCC_EVRF048: ScaledMatmul batch dimension mismatch
+  NCC_EVRF049: ScaledMatmul parse backend_config
+  NCC_EVRF050: ScaledMatmul contracting dimension mismatch
+  NCC_EVRF053: ScaledMatmul dimension overlaps
+  NCC_EVRF054, NCC_EVRF055: ScaledMatmul dimension index out of bounds
+  NCC_EVRF029: argsort not supported
+  NCC_IBIR229: state buffer allocation failed
+  NCC_IBIR243: out of bounds
+  NCC_IBVF027: both inputs
+  NCC_INLA001: allocated memory out of bound
+  F137: neuronx-cc forcibly killed, host RAM out of memory
+  F134: neuronx-cc terminated abnormally
+  NRT_FAILURE: nrt_init initialization, driver
+  NRT_INVALID: nrt_load, wrong instance
+  NRT_RESOURCE: failed allocation, out of memory, loading a model
+  NRT_TIMEOUT: timed out, hang
+  NRT_QUEUE_FULL: too many inference requests
+  NRT_LOAD_NOT_ENOUGH_NC: NeuronCores not available, allocate
+  NRT_UNSUPPORTED_NEFF_VERSION: load
+  NRT_FAIL_HOST_MEM_ALLOC: allocate RAM
+  NRT_UNINITIALIZED: not initialized, nrt_init
+  NRT_EXEC_BAD_INPUT: nrt_execute invalid input tensor mismatch
+  NRT_EXEC_COMPLETED_WITH_NUM_ERR: execution numerical errors
+  NRT_EXEC_COMPLETED_WITH_ERR: execution
+  NRT_EXEC_NC_BUSY: NeuronCore locked by another process
+  NRT_EXEC_OOB: nrt_execute memory copy, embedding gather scatter index
+  NRT_EXEC_SW_NQ_OVERFLOW: software
+  NRT_HW_ERROR: hardware failure
+  NRT_EXEC_UNIT_UNRECOVERABLE: execution, fatal
+  NRT_EXEC_HW_ERR_COLLECTIVES: hang, missing notification, worker
+  NRT_EXEC_HW_ERR_HBM_UE: uncorrectable unrepairable ECC hardware
+  NRT_EXEC_HW_ERR_NC_UE: uncorrectable SRAM hardware
+  NRT_EXEC_HW_ERR_DMA_ABORT: unrecoverable hardware
+  NRT_EXEC_HW_ERR_REPAIRABLE_HBM_UE: uncorrectable ECC hardware

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import re
 from typing import BinaryIO
 
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.knowledge.pages import Page, find_page
-from neuron_kit.knowledge.sdk_codes import SdkCode, all_codes, lookup, lookup_message
+from neuron_kit.knowledge.sdk_codes import SdkCode, all_codes, lookup, lookup_pasted, quoted_codes
 
 
 def find_explanation(asked: str) -> Page | SdkCode:
-    quoted = re.search(r"\bN(?:CC|RT)_\w+|\[[A-Z]{1,4}\d{3}\]", asked, re.IGNORECASE)
-    entry = lookup(asked) or (lookup(quoted[0]) if quoted else None) or lookup_message(asked)
+    quoted = quoted_codes(asked)
+    entry = lookup(asked) or lookup_pasted(asked)
     if entry is None and quoted and quoted[0].upper().startswith("NCC_"):
         raise KitError(f"`{quoted[0]}` is not a whole code: they look like NCC_EVRF007")
     return entry or find_page(asked)

@@ -34,6 +34,6 @@ def all_entries(target: Target) -> list[Entry]:
 def is_about(key: str, entry: Entry) -> bool:
     """A section's number can change, so its key is its guide and part of its heading."""
     if entry.kind != "section":
-        return key == entry.name
+        return entry.name in key.split(", ")
     guide, _, fragment = key.partition("/")
     return entry.name.startswith(f"{guide}#") and bool(fragment) and fragment in entry.summary

@@ -50,6 +50,7 @@ def _figures(generation: int) -> dict[str, str]:
         "Partitions": str(PARTITIONS),
         "SBUF size": f"{core.sbuf_bytes * PARTITIONS >> 20} MiB",
         "SBUF bytes a partition (usable)": f"{core.sbuf_bytes:,} ({core.sbuf_usable_bytes:,})",
+        "PSUM size": f"{PSUM_BYTES * PARTITIONS >> 20} MiB",
         "PSUM a partition": f"{hardware.PSUM_BANKS} banks of {hardware.PSUM_BANK_BYTES:,} bytes",
         "Largest matmul K, M, N": f"{PARTITIONS}, {STATIONARY_COLUMNS}, {moving}",
         "Matmul result": "float32" if generation < 4 else "float32 or bfloat16",

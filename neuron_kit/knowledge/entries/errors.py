@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from neuron_kit.knowledge.entries.entry import Entry
 from neuron_kit.knowledge.pages import all_pages
-from neuron_kit.knowledge.sdk_codes import SdkCode, all_codes
+from neuron_kit.knowledge.sdk_codes import SdkCode, all_codes, status_number
 from neuron_kit.target import Target
 
 
@@ -21,6 +21,10 @@ def entries(target: Target) -> Iterator[Entry]:
 
 def sdk_entry(code: SdkCode) -> Entry:
     text = f"Cause: {code.cause}\nFix: {code.fix}\nAt fault: {code.blame}\nSee: {code.link}"
+    keywords = code.category
+    if number := status_number(code.code):
+        text = f"Status: {number}\n{text}"
+        keywords += f" status {number}"
     aliases = (code.code.removeprefix("NCC_"),)
     searched = f"{code.cause} {code.fix}"
-    return Entry(code.code, "sdk", code.meaning, text, "", aliases, code.category, searched)
+    return Entry(code.code, "sdk", code.meaning, text, "", aliases, keywords, searched)
