@@ -25,6 +25,11 @@ def user_home() -> Path:
     return Path(os.environ.get("NEURON_KIT_HOME") or Path.home() / ".neuron-kit")
 
 
+def launcher_in_use() -> str | None:
+    """The path by which a workspace's launcher started this process, if one did."""
+    return os.environ.get("NEURON_KIT_LAUNCHER")
+
+
 def assets() -> Path:
     """The folder with `hooks/`, `kiro/` and `steering/`: in the wheel, or the checkout itself."""
     package = Path(__file__).parent

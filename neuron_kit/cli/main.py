@@ -70,7 +70,9 @@ def main() -> None:
     try:
         cli(prog_name="neuron-kit")
     except (KitError, OSError) as error:
-        click.echo(f"error: {error}", err=True)
+        from neuron_kit.render.text import as_called
+
+        click.echo(as_called(f"error: {error}"), err=True)
         sys.exit(2)
     except Exception as error:
         from neuron_kit.failures import log_failure

@@ -12,18 +12,20 @@ from neuron_kit.cli.options import format_option
 from neuron_kit.errors import KitError
 from neuron_kit.feedback.control import enclosing_workspace
 from neuron_kit.mcp.checking import WarmChecks
+from neuron_kit.paths import LAUNCHER, launcher_in_use
 
 
 @click.command()
 @click.option(
     "--workspace",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    envvar="NEURON_KIT_WORKSPACE",
-    help="The folder that tools are confined to. By default, the enclosing workspace.",
+    help="The folder that tools are confined to. By default, the launcher's or the enclosing one.",
 )
 @format_option()
 def command(workspace: Path | None, output_format: str) -> None:
     """Serve the kit's tools to an MCP client, over stdin and stdout. The protocol is JSON."""
+    if workspace is None and (launcher := launcher_in_use()):
+        workspace = Path(launcher).absolute().parents[len(LAUNCHER.parts) - 1].resolve()
     workspace = workspace or enclosing_workspace()
     if workspace is None:
         raise KitError(f"{Path.cwd()} is in no workspace: name the folder with --workspace")

@@ -8,7 +8,7 @@ from pathlib import Path
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.knowledge.pages import Page
 from neuron_kit.knowledge.sdk_codes import SdkCode, lookup
-from neuron_kit.render.text import render_diagnostic
+from neuron_kit.render.text import as_called, render_diagnostic
 
 BLAME = {
     "kernel": "the kernel or model",
@@ -61,5 +61,5 @@ def _conclusion(errors: list[Diagnostic]) -> str:
         "unknown": "The log does not show whether the kernel or the environment is at fault.",
     }[cause.blame]
     if cause.code and lookup(cause.code):
-        verdict += f"\nFor more, run `neuron-kit explain {cause.code}`."
+        verdict += as_called(f"\nFor more, run `neuron-kit explain {cause.code}`.")
     return verdict

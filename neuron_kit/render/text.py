@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from neuron_kit.codes import readable_names
 from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.paths import launcher_in_use
 from neuron_kit.report import FileReport, KernelVerdict
 
 #: Characters of a source line to show around the fault.
@@ -37,6 +39,14 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else _escaped(char) for char in text)
+
+
+def as_called(advice: str) -> str:
+    """`advice`, with its commands spelt as the kit was started: `neuron-kit` may not be on PATH."""
+    launcher = launcher_in_use()
+    if launcher is None:
+        return advice
+    return advice.replace("`neuron-kit ", f"`sh {shlex.quote(launcher)} ")
 
 
 def distinct_diagnostics(reports: Iterable[FileReport]) -> list[Diagnostic]:
@@ -81,7 +91,7 @@ def render_diagnostic(diagnostic: Diagnostic, base: Path, color: bool = False) -
         for note in diagnostic.notes
     ]
     if diagnostic.help:
-        remarks.append(("help", diagnostic.help))
+        remarks.append(("help", as_called(diagnostic.help)))
     for kind, remark in remarks:
         first, *rest = (_clipped(printable(line)) for line in remark.split("\n"))
         lines.append(f"{margin} {_paint('=', 'frame', color)} {kind}: {first}")
@@ -119,7 +129,8 @@ def render_reports(reports: Iterable[FileReport], base: Path, color: bool = Fals
         closing.append(f"{len(verdicts)} kernels: {tally}")
     code = next((d.code for d in diagnostics if d.severity == "error" and d.code), None)
     if code:
-        closing.append(f"For the cause and a worked fix, run `neuron-kit explain {code}`.")
+        advice = f"For the cause and a worked fix, run `neuron-kit explain {code}`."
+        closing.append(as_called(advice))
     blocks = [render_diagnostic(diagnostic, base, color) for diagnostic in diagnostics]
     return "\n\n".join([*blocks, "\n".join(closing)])
 

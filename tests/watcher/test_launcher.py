@@ -27,6 +27,12 @@ def test_a_projects_modules_cannot_replace_the_kits_libraries(project):
     assert project.pid() and project.statuses() == {"k.py": "failed"}
 
 
+def test_advice_names_the_launcher_that_was_used(project):
+    project.write("k.py", BROKEN)
+    assert "neuron-kit/run explain NKI201`" in project.run("check", "k.py").stdout
+    assert "neuron-kit/run explain` lists" in project.run("explain", "QQQQQQQQ").stderr
+
+
 def test_a_teammate_without_the_kit_is_told_once(project, user_home):
     (user_home / "python").unlink()
     assert project.hook("Stop") == ""
