@@ -25,6 +25,8 @@ _CUES = {
         "code",
         "sdk",
     ),
+    r"\b(error|fail|reject|abort|unsupported|unrecogni|invalid|illegal|exceed|status|compil|nrt)"
+    r"|n't|\b(not|cannot|too|killed|timed out|out.of.(memory|bounds?))\b": ("sdk",),
     r"\b(example|sample|worked|show me|complete|full|implement)": ("example",),
     r"\b(instruction|function|api|equivalent|signature|argument|parameter|op|call for)\b": (
         "api",
@@ -44,12 +46,29 @@ _FILLER = """a about after all also am an and any are as at be been but by can c
 doing for from get gets getting give had has have how i if in into is it its just me my need of on
 or our s should so some such t than that the their them then there these they this those to us use
 used using ve want was way we were what when where which while who why will with would you your
-nki nl nisa don doesn isn m equivalent counterpart analog analogue like please tell
+nki nl nisa don doesn isn won m equivalent counterpart analog analogue like please tell
 between both several worth possible actually really exactly something anything someone thing things
 works supposed trying try keep keeps still ever now here best good right proper correct""".split()  # noqa: SIM905
 
 #: In nearly every question, whatever it is about.
-_GENERAL = {"tensor", "tile", "kernel", "value", "data", "one", "another", "single", "take", "make"}
+_GENERAL = """tensor tile kernel value data element one two another single each every own only out
+up without take make compile compiling error fail failed reject rejected say""".split()  # noqa: SIM905
+#: A formula's operators, the more specific first.
+_SYMBOLS = {
+    r"\b1 ?/ ?sqrt": "rsqrt",
+    r"\b1 ?/": "reciprocal",
+    r"(\*\*|\^) ?2\b(?!\.\d)": "square",
+    r"(?<=[\w)]) ?\*\* ?(?=[\w(])": "power",
+    r">=": "greater equal",
+    r"<=": "less equal",
+    r"==": "equal",
+    r"!=": "not equal",
+    r" \+ ": "add",
+    r" - ": "subtract",
+    r" \* ": "multiply",
+    r" / ": "divide",
+    r" @ ": "matmul",
+}
 _VAGUE = 0.5
 _WORD = r"[^\W_]+"
 _LIBRARY = r"(?i)\b(?:(?:torch|nn|functional|f|tl|np|numpy|jnp|lax)\.)+"
@@ -61,17 +80,19 @@ def terms(question: str) -> tuple[dict[str, float], dict[str, float]]:
     """The words that count, and the pairs that are worth more side by side, with weights."""
     text = re.sub(r"\b(trainium|trn|inferentia|inf)[ -](\d)\b", r"\1\2", question.casefold())
     text = re.sub(r"(\bwhat do.*)\bmean\b|\bdifferences? between\b", r"\1", text)
+    for symbol, name in _SYMBOLS.items():
+        text = re.sub(symbol, f" {name} ", text)
     # In `torch.where`, the library says little, and `where` is no filler.
     functions = re.findall(_LIBRARY + r"([^\W_]+)", text)
     everything = re.findall(_WORD, text)
     words = [w for w in re.findall(_WORD, re.sub(_LIBRARY, "", text)) if w not in _FILLER]
     phrases = {" ".join(pair): _PAIR for pair in pairwise(words)}
     phrases |= {" ".join(pair): _QUALIFIED for pair in pairwise(everything) if pair[1] in functions}
-    weights = {
-        word: _VAGUE if word.isdigit() or word.removesuffix("s") in _GENERAL else 1
-        for word in words + functions
-    }
-    return weights, phrases
+    return {word: _VAGUE if _is_vague(word) else 1 for word in words + functions}, phrases
+
+
+def _is_vague(word: str) -> bool:
+    return len(word) == 1 or word.isdigit() or word.removesuffix("s") in _GENERAL
 
 
 def identifiers(question: str) -> set[str]:

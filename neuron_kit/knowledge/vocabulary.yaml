@@ -206,7 +206,7 @@ known_as:
   nisa.local_gather: index_select on chip
   nisa.nc_n_gather: torch.gather take_along_axis, different columns for each row by index
   nisa.nc_stream_shuffle: warp shuffle, permute or broadcast rows across partitions
-  nisa.nc_matmul: matmul, matrix multiply matrices gemm tl.dot torch.matmul, Tensor engine, tensor core, accumulate, output dtype
+  nisa.nc_matmul: matmul, matrix multiply matrices gemm tl.dot torch.matmul, Tensor engine, tensor core, accumulate in PSUM, output dtype, transposed operand, contraction, size limits
   nisa.nc_transpose: transpose a tile on chip, swap rows and columns, tl.trans
   nisa.quantize_mx: convert bfloat16 to MXFP8, microscaling
   nisa.nc_matmul_mx: block-scaled microscaling matrix multiply, dot_scaled
@@ -228,12 +228,12 @@ known_as:
   nisa.topk: top-k
   nisa.iota: arange, row and column numbers, generate a sequence of consecutive indices or positions, tl.arange
   nisa.affine_select: causal triangular mask tril triu, by position
-  nisa.tensor_copy_predicated: torch.where masked_fill conditional select by boolean mask
+  nisa.tensor_copy_predicated: torch.where masked_fill conditional select by boolean mask, write overwrite only where true
   nisa.select_reduce: where masked_fill mask
   nisa.range_select: sliding window mask, sequence length
   nisa.register_load: read a runtime scalar value, item
   nisa.get_nc_version: detect which chip or hardware generation, inside a kernel
-  nisa.engine: which compute engine does what
+  nisa.engine: which compute engine does what, choose or force Tensor Vector Scalar GpSimd
   nisa.dge_mode: DGE descriptor generation engine
   nisa.oob_mode: ignore invalid or padding indices, masked gather
   nl.ndarray: allocate a buffer or tile in SBUF PSUM HBM, output tensor, torch.empty, shared memory
@@ -251,7 +251,7 @@ known_as:
   nl.ds: dynamic slice by offset and length
   nl.affine_range: for loop
   nl.sequential_range: for loop with a carried dependency
-  nl.static_range: for loop
+  nl.static_range: for loop, unrolled at compile time
   nl.fori_loop: dynamic loop, trip count known at run time, without unrolling
   nl.while_loop: early exit, break, loop until a data-dependent condition
   nl.program_id: blockIdx tl.program_id spmd grid index
@@ -414,6 +414,24 @@ known_as:
   nl.gelu_apprx_tanh, nl.gelu_apprx_sigmoid: approximation
   NkiTensor.squeeze_dim: squeeze, remove drop a singleton axis
   NkiTensor.slice: narrow, strided
+  nl.add: plus, addition
+  nl.subtract: minus, difference
+  nl.multiply: times, element-wise Hadamard product
+  nl.divide: quotient, ratio
+  nl.log: natural logarithm, ln
+  nl.log1p: logarithm of one plus
+  nl.relu: rectifier, threshold negative values
+  nl.square: squared
+  nl.sign: signum, positive or negative
+  nl.abs_max, nl.abs_min: absolute magnitude, absmax amax
+  nl.equal, nl.not_equal, nl.less, nl.less_equal, nl.greater, nl.greater_equal: compare comparison
+  nl.logical_and, nl.logical_or, nl.logical_xor, nl.logical_not: boolean, combine masks
+  nl.bitwise_and, nl.bitwise_or, nl.bitwise_xor, nl.left_shift, nl.right_shift: integer bits
+  nl.invert: bitwise not, complement
+  nl.fmod: remainder
+  nl.bypass: identity, no-op
+  nl.copy: cast convert dtype
+  nl.zeros, nl.ones: initialize fill constant
   # The SDK's errors: the terms of the real message, and of the code that provokes it.
   NCC_EARG001: logical neuron core configuration not supported, architecture trn1
   NCC_EVRF066, NCC_ENKI003: lnc mismatch

@@ -32,6 +32,7 @@ def entries(target: Target) -> Iterator[Entry]:
         )
         marketed = f"trainium{name[-1]}"
         aliases = (*others, marketed, f"gen{generation}", f"neuroncore-v{generation}")
+        aliases += tuple(other.replace("inf", "inferentia") for other in others if "inf" in other)
         summary = f"The hardware of one NeuronCore-v{generation} ({core.chips})."
         yield Entry(name, "hardware", summary, text, "", aliases, " ".join(aliases))
     rows = [[row, *(each[row] for each in figures.values())] for row in figures[2]]

@@ -22,9 +22,12 @@ def entries(target: Target) -> Iterator[Entry]:
 def sdk_entry(code: SdkCode) -> Entry:
     text = f"Cause: {code.cause}\nFix: {code.fix}\nAt fault: {code.blame}\nSee: {code.link}"
     keywords = code.category
+    aliases = [code.code.removeprefix("NCC_")]
     if number := status_number(code.code):
         text = f"Status: {number}\n{text}"
         keywords += f" status {number}"
-    aliases = (code.code.removeprefix("NCC_"),)
+        # Smaller numbers are as likely to be sizes, or the kit's own codes.
+        if number > 1000:
+            aliases.append(str(number))
     searched = f"{code.cause} {code.fix}"
-    return Entry(code.code, "sdk", code.meaning, text, "", aliases, keywords, searched)
+    return Entry(code.code, "sdk", code.meaning, text, "", tuple(aliases), keywords, searched)
