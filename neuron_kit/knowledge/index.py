@@ -19,6 +19,7 @@ CREATE TABLE entries (id INTEGER PRIMARY KEY, name, kind, summary, text, full);
 CREATE TABLE names (spelling TEXT, entry INTEGER, PRIMARY KEY (spelling, entry)) WITHOUT ROWID;
 CREATE VIRTUAL TABLE heads USING fts5(name, summary, keywords, content='', tokenize=porter);
 CREATE VIRTUAL TABLE bodies USING fts5(text, content='', tokenize=porter);
+CREATE VIRTUAL TABLE uses USING fts5(text, content='', tokenize=porter);
 CREATE VIRTUAL TABLE synonyms USING fts5(word, others UNINDEXED, tokenize=porter);
 """
 
@@ -82,6 +83,9 @@ def _build(target: Target, stamp: str) -> sqlite3.Connection:
         )
         body = entry.text if entry.searched is None else entry.searched
         index.execute("INSERT INTO bodies (rowid, text) VALUES (?, ?)", (number, body))
+        # Empty rows would make bm25 take every other row for a long one.
+        uses = entry.uses or entry.summary
+        index.execute("INSERT INTO uses (rowid, text) VALUES (?, ?)", (number, uses))
     for words, others in vocabulary()["synonyms"].items():
         index.execute("INSERT INTO synonyms VALUES (?, ?)", (words, others))
     index.commit()

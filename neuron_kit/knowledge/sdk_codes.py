@@ -71,7 +71,12 @@ def quoted_codes(message: str) -> list[str]:
 
 def lookup_pasted(message: str) -> SdkCode | None:
     """By the first code that a message quotes, or else by its words."""
-    return next(filter(None, map(lookup, quoted_codes(message))), None) or lookup_message(message)
+    for quoted in quoted_codes(message):
+        found = lookup(quoted)
+        # The runtime's functions, such as `nrt_execute`, are spelt like statuses that it lacks.
+        if found and not (found.basis == "family" and quoted.startswith("nrt_")):
+            return found
+    return lookup_message(message)
 
 
 def status_number(code: str) -> int | None:

@@ -15,8 +15,9 @@ _ROWS = "SELECT id, name, kind, summary FROM entries"
 #: The weights of an entry's name, summary and keywords.
 _HEAD = "SELECT rowid, -bm25(heads, 2, 1.5, 1.5) FROM heads WHERE heads MATCH ?"
 _BODY = "SELECT rowid, -bm25(bodies) FROM bodies WHERE bodies MATCH ?"
+_USES = "SELECT rowid, -bm25(uses) FROM uses WHERE uses MATCH ?"
 #: Against a word of the question in an entry's head, which counts 1.
-_IN_BODY, _SYNONYM = 0.5, 0.8
+_IN_USES, _IN_BODY, _SYNONYM = 0.8, 0.5, 0.8
 #: One word earns at most this multiple of its rarity, so that a name cannot outweigh a question.
 _MOST = 1.6
 #: Added for an entry that the question names: as code does, or in words, as in "all to all".
@@ -89,6 +90,8 @@ def named(index: sqlite3.Connection, name: str) -> list[int]:
 def _scores(index: sqlite3.Connection, phrase: str) -> Scores:
     quoted = (f'"{phrase}"',)
     scores: Scores = dict(index.execute(_HEAD, quoted))
+    for entry, score in index.execute(_USES, quoted):
+        scores[entry] = max(scores.get(entry, 0), _IN_USES * score)
     for entry, score in index.execute(_BODY, quoted):
         head, body = scores.get(entry, 0), _IN_BODY * score
         scores[entry] = max(head, body) + min(head, body) / 3

@@ -57,6 +57,9 @@ def entries():
         ("ERROR [NCC_IBIR158] illegal pattern", "NCC_IBIR158"),
         ("NCC_IBIR999", "NCC_IBIR999"),
         ("status 1006", "NRT_EXEC_OOB"),
+        ("nrt_execute failed with status=1003", "NRT_EXEC_COMPLETED_WITH_NUM_ERR"),
+        ("1005", "NRT_EXEC_NC_BUSY"),
+        ("Got a cached failed neff at /tmp/x", "cached-failure"),
         ("inf2", "trn1"),
         ("Trainium3", "trn3"),
         ("Tiling", "tiling"),
@@ -163,9 +166,23 @@ def test_every_shared_rule_has_a_sentence():
 
 
 def test_the_vocabulary_and_the_priors_name_what_exists(entries):
-    for key in vocabulary()["known_as"]:
-        assert any(is_about(key, entry) for entry in entries), key
+    words = vocabulary()
+    for keys in [*words["known_as"], *words["uses"]]:
+        for key in keys.split(", "):
+            assert any(is_about(key, entry) for entry in entries), key
     assert set(PRIORS) == {entry.kind for entry in entries}
+
+
+@pytest.mark.parametrize(
+    ("formula", "name"),
+    [("1/x", "nl.reciprocal"), ("x ** 2", "nl.square"), ("x >= y", "nl.greater_equal")],
+)
+def test_a_formula_finds_its_operator(formula, name):
+    assert name in [entry.name for entry in look_up(f"compute {formula}", TRN2).entries[:3]]
+
+
+def test_a_programs_exit_status_is_not_taken_for_the_runtimes():
+    assert look_up("the compiler returned exit status 1", TRN2).match == "search"
 
 
 def test_a_comment_in_a_guides_code_is_no_heading():

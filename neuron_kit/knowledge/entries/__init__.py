@@ -11,29 +11,34 @@ from neuron_kit.knowledge.entries import api, architecture, errors, gallery, gui
 from neuron_kit.knowledge.entries.entry import Entry
 from neuron_kit.target import Target
 
-VOCABULARY = Path(__file__).parent.parent / "vocabulary.yaml"
+FOLDER = Path(__file__).parent.parent
 
 
 def vocabulary() -> dict[str, dict[str, str]]:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    return dict(yaml.load(VOCABULARY.read_bytes(), loader))
+    uses = yaml.load((FOLDER / "uses.yaml").read_bytes(), loader)
+    return {**yaml.load((FOLDER / "vocabulary.yaml").read_bytes(), loader), "uses": uses}
 
 
 def all_entries(target: Target) -> list[Entry]:
     """Where several answer to one name, the first wins."""
-    known_as = vocabulary()["known_as"]
+    words = vocabulary()
     sources = (guides, architecture, api, values, errors, gallery, tables)
     entries = []
     for source in sources:
         for entry in source.entries(target):
-            words = [others for key, others in known_as.items() if is_about(key, entry)]
-            entries.append(replace(entry, keywords=" ".join([entry.keywords, *words])))
+            keywords = f"{entry.keywords} {_about(entry, words['known_as'])}"
+            entries.append(replace(entry, keywords=keywords, uses=_about(entry, words["uses"])))
     return entries
+
+
+def _about(entry: Entry, table: dict[str, str]) -> str:
+    return " ".join(words for key, words in table.items() if is_about(key, entry))
 
 
 def is_about(key: str, entry: Entry) -> bool:
     """A section's number can change, so its key is its guide and part of its heading."""
     if entry.kind != "section":
-        return entry.name in key.split(", ")
+        return entry.name in key and entry.name in key.split(", ")
     guide, _, fragment = key.partition("/")
     return entry.name.startswith(f"{guide}#") and bool(fragment) and fragment in entry.summary

@@ -21,6 +21,8 @@ class Entry:
     keywords: str = ""
     #: What is searched, where `text` has boilerplate that would match every question.
     searched: str | None = None
+    #: What it is for, in a newcomer's words. Searched, and not shown.
+    uses: str = ""
 
 
 def paragraphs(*parts: str | None) -> str:
