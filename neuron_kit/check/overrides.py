@@ -10,6 +10,8 @@ from neuron_kit.load.inputs import format_inputs, parse_inputs
 from neuron_kit.load.kernels import KernelSite
 from neuron_kit.load.source import Source
 
+Assignment = ast.Assign | ast.AnnAssign
+
 
 def apply_overrides(text: str, source: Source, kernel: KernelSite) -> dict[str, object]:
     """Returns the arguments. Constants change in the tree, so that derived ones follow."""
@@ -20,7 +22,7 @@ def apply_overrides(text: str, source: Source, kernel: KernelSite) -> dict[str, 
     arguments = {}
     for name, value in parse_inputs(text).items():
         if name not in parameters and name in constants:
-            _replace(constants[name], name, value)
+            _replace(source.tree.body, constants[name], name, value)
         elif name in parameters or signature is None or signature.kwarg:
             arguments[name] = value
         else:
@@ -31,20 +33,29 @@ def apply_overrides(text: str, source: Source, kernel: KernelSite) -> dict[str, 
     return arguments
 
 
-def _constants(source: Source) -> dict[str, list[ast.Assign | ast.AnnAssign]]:
-    found: dict[str, list[ast.Assign | ast.AnnAssign]] = {}
+def _constants(source: Source) -> dict[str, list[Assignment]]:
+    found: dict[str, list[Assignment]] = {}
     for node in source.tree.body:
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            first, *others = node.targets if isinstance(node, ast.Assign) else [node.target]
-            if isinstance(first, ast.Name) and not others:
-                found.setdefault(first.id, []).append(node)
+        if isinstance(node, Assignment):
+            for part in (part for target in _targets(node) for part in ast.walk(target)):
+                if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
+                    found.setdefault(part.id, []).append(node)
     return found
 
 
-def _replace(assignments: list[ast.Assign | ast.AnnAssign], name: str, value: object) -> None:
+def _targets(node: Assignment) -> list[ast.expr]:
+    return node.targets if isinstance(node, ast.Assign) else [node.target]
+
+
+def _replace(body: list[ast.stmt], assignments: list[Assignment], name: str, value: object) -> None:
     if isinstance(value, TensorSpec):
         raise KitError(f"`{name}` is a constant of the file, so it cannot be a tensor")
     for node in assignments:
-        node.value = ast.parse(format_inputs({name: value}).partition("=")[2], mode="eval").body
-        for part in ast.walk(node.value):
+        (override,) = ast.parse(format_inputs({name: value})).body
+        for part in ast.walk(override):
             ast.copy_location(part, node)
+        first, *others = _targets(node)
+        # A statement that assigns other names too must still run.
+        shared = bool(others) or not isinstance(first, ast.Name)
+        at = body.index(node)
+        body[at + shared : at + 1] = [override]

@@ -47,13 +47,3 @@ def load_each(
     if not paths:
         raise KitError(f"name {KINDS}")
     return open_profiles(paths, estimate)
-
-
-def only_profile(profiles: Sequence[Profile]) -> Profile:
-    if len(profiles) > 1:
-        names = printable(", ".join(profile.name for profile in profiles[:8]))
-        raise KitError(
-            f"this needs one profile, and there are {len(profiles)} ({names}):"
-            " name one, or choose a kernel's case with --kernel and --inputs"
-        )
-    return profiles[0]

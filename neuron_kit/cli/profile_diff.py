@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from neuron_kit.cli.check import kernel_options
-from neuron_kit.cli.opening import load_each, only_profile
+from neuron_kit.cli.opening import load_each
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.errors import KitError
+from neuron_kit.profile.cases import matching_cases
 from neuron_kit.profile.diff import compare
 from neuron_kit.render.profiles import render_comparison
 
@@ -23,8 +24,11 @@ def command(paths: tuple[Path, ...], output_format: str, **options: Any) -> None
     groups = load_each(paths, output_format, tables=False, **options)
     if len(groups) != 2:
         raise KitError(f"give two profiles, before and after, not {len(groups)}")
-    comparison = compare(only_profile(groups[0]), only_profile(groups[1]))
+    pairs, notes = matching_cases(*groups)
+    comparisons = [compare(*pair) for pair in pairs]
+    comparisons[0].notes.extend(notes)
     if output_format == "json":
-        echo_json(comparison.to_json())
+        first, *others = (each.to_json() for each in comparisons)
+        echo_json(first | {"other_cases": others})
     else:
-        click.echo(render_comparison(comparison))
+        click.echo("\n\n".join(map(render_comparison, comparisons)))

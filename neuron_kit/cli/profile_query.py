@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from neuron_kit.cli.check import kernel_options, time_limit_option
-from neuron_kit.cli.opening import load_profiles, only_profile
+from neuron_kit.cli.opening import load_profiles
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.errors import KitError
+from neuron_kit.profile.cases import slowest_case
 from neuron_kit.profile.queries import DEFAULT_ROWS, DEFAULT_SECONDS, MOST_ROWS, NAMED, run_query
 from neuron_kit.render.profiles import answer_json, render_answer
 
@@ -34,9 +36,11 @@ def command(
     """Run QUERY, a name or one SELECT statement, on the profile in PATHS."""
     if not paths:
         raise KitError(f"give a profile, and then SQL or one of {', '.join(NAMED)}")
-    profile = only_profile(load_profiles(paths, output_format, **options))
+    profile, notes = slowest_case(load_profiles(paths, output_format, **options))
     answer = run_query(profile, query, limit, time_limit)
+    answer = replace(answer, notes=[*notes, *answer.notes])
     if output_format == "json":
-        echo_json({"name": profile.name, "source": profile.source, **answer_json(answer)})
+        subject = {"name": profile.name, "source": profile.source, "inputs": profile.inputs}
+        echo_json(subject | answer_json(answer))
     else:
         click.echo(render_answer(profile, answer, Path.cwd()))

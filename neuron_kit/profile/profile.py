@@ -60,6 +60,11 @@ class Profile:
         return value if 0 <= value < LARGEST_FIGURE else None
 
     @property
+    def label(self) -> str:
+        """The name, with the inputs that tell a kernel's cases apart."""
+        return f"{self.name}({self.inputs})" if self.inputs else self.name
+
+    @property
     def total_time_us(self) -> float:
         return float(self.summary["total_time"]) * 1e6
 

@@ -108,15 +108,14 @@ def render_answer(profile: Profile, answer: Answer, base: Path) -> str:
         notes.append(f"Cut at {LONGEST_TEXT:,} characters: select less, or use --format json.")
     elif answer.truncated:
         notes.append(f"Only the first {len(answer.rows)} rows: aggregate, or raise --limit.")
-    return _text([f"{profile.name} ({profile.source})", *table.split("\n")], notes)
+    return _text([f"{profile.label} ({profile.source})", *table.split("\n")], notes)
 
 
 def _headline(profile: Profile) -> str:
     hardware = profile.assumed or profile.summary.get("instance_type")
     basis = f"{profile.source}, {hardware}" if hardware else profile.source
-    name = f"{profile.name}({profile.inputs})" if profile.inputs else profile.name
     bottleneck = ENGINES.get(profile.limit or "", profile.limit or UNKNOWN)
-    return f"{name}: {profile.total_time_us:,.1f} us, bottleneck {bottleneck} ({basis})"
+    return f"{profile.label}: {profile.total_time_us:,.1f} us, bottleneck {bottleneck} ({basis})"
 
 
 def _row(bound: Bound) -> list[str]:

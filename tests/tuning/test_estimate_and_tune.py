@@ -109,3 +109,42 @@ def test_tune_asks_which_of_several_kernels_is_meant(kit, kernel):
     result = kit("tune", kernel, "--over", "width=512")
     assert result.returncode == 2 and "`copy`, `other`" in result.stderr
     assert kit("tune", kernel, "--over", "width=512", "--kernel", "other").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "assignment",
+    [
+        "HALF, WIDE = 64, 512",
+        "SIZES = 64, 512\n[HALF, WIDE] = SIZES",
+        "(HALF, _), WIDE, *_ = (64, 0), 512, 0",
+        "HALF = WIDE = 64",
+    ],
+)
+def test_tune_sweeps_constants_that_share_a_statement(kit, kernel, assignment):
+    kernel.write_text(KERNEL.replace("HALF = 64", assignment).replace("=512)", "=WIDE)"))
+    sweep = ("--over", "HALF=64,128", "--over", "WIDE=256,2048", "--format", "json")
+    found = document(kit("tune", kernel, *sweep))
+    fast, slow = found["ranked"]
+    assert fast["parameters"] == {"HALF": 64, "WIDE": 2048}
+    assert fast["total_time_us"] < slow["total_time_us"]
+    assert [choice["diagnostics"][0]["code"] for choice in found["dropped"]] == ["NKI201"] * 2
+
+
+def test_query_takes_the_slowest_case_and_diff_pairs_the_cases(kit, kernel, tmp_path):
+    wide, narrow = "x=float32[512,2048]", "x=bfloat16[512,2048]"
+    kernel.write_text(KERNEL.replace("# inputs", f"# inputs: {narrow}\n# inputs"))
+    text = kit("profile", "query", kernel, "SELECT 1").stdout
+    assert f"copy({wide})" in text and "slowest of 2 cases" in text
+
+    after = tmp_path / "after.py"
+    more = f"\n# inputs: {narrow}\n# inputs: x=int8[512,2048]\n@nki"
+    after.write_text(KERNEL.replace("\n@nki", more).replace("copy(x, width=512", "b(x, width=64"))
+    first = document(kit("profile", "diff", kernel, after, "--format", "json"))
+    for case, inputs in zip([first, *first["other_cases"]], (wide, narrow), strict=True):
+        assert case["before"]["inputs"] == case["after"]["inputs"] == inputs
+        assert case["speedup"] < 1
+    assert "not compared: b(x=int8[512,2048])" in first["notes"][-1]
+
+    after.write_text((KERNEL + SECOND).replace("float32", "int8"))
+    assert f"copy({wide})" in kit("profile", "diff", kernel, after).stderr
+    assert "; other(x=int8[512,2048])" in kit("profile", "query", after, "SELECT 1").stderr
