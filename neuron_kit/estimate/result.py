@@ -65,6 +65,23 @@ class Schedule:
         return [
             f"the trips of the device loop around line {line} depend on data: one is counted"
             for line in sorted({site.line for site in sites})
+        ] + self._repeated_loads()
+
+    def _repeated_loads(self) -> list[str]:
+        """Without this, the bytes read would change with edits that touch no load."""
+        dropped: Counter[int] = Counter()
+        for core in self.cores:
+            runs = core.runs() if core.repeated_loads else []
+            for step in core.repeated_loads:
+                form, site, _ = core.steps[step]
+                dropped[site.line] += runs[step] * core.timings[form].cost.nbytes
+        if not dropped:
+            return []
+        lines = f"line{'s' * (len(dropped) > 1)} {', '.join(map(str, sorted(dropped)))}"
+        return [
+            f"{-(-dropped.total() // 1024):,} KiB of repeated loads at {lines} are not counted, as "
+            "the compiler tends to drop a load that repeats one within "
+            f"{self.cores[0].constants.reuse_window:.0f} instructions: load once to be sure"
         ]
 
     def tables(self) -> dict[str, dict[str, list[Any]]]:

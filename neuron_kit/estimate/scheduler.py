@@ -53,6 +53,8 @@ class CoreSchedule:
         self.transfers: dict[int, float] = {}
         #: How much longer than its timing a throttled step takes.
         self.throttled: dict[int, float] = {}
+        #: The loads that are left out because they repeat a recent one.
+        self.repeated_loads: list[int] = []
         self._warmth = 0.0
         self._rotations: dict[Site | None, Rotation] = defaultdict(Rotation)
         self.spills: list[Spill] = []
@@ -170,6 +172,7 @@ class CoreSchedule:
                 key = None
             if earlier and index - earlier[0] <= window:
                 writer, end = earlier
+                self.repeated_loads.append(index)
             else:
                 if (
                     moved

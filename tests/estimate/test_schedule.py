@@ -192,3 +192,11 @@ def test_a_load_waits_for_the_store_before_it_however_finely_hbm_is_cut():
     body = "for i in range(300): nl.store(x[:, i:i + 1], tile(128, 1))\nnl.load(x[:, 299:300])"
     packets = estimate(body).tables()["DmaPacket"]
     assert packets["start_ts"][-1] > packets["end_ts"][-2]
+
+
+def test_loads_that_are_taken_as_dropped_are_accounted_for_in_a_note():
+    planned = estimate("for i in range(4): nl.exp(nl.load(x))")
+    assert planned.summary["hbm_read_bytes"] == 256 << 10
+    [note] = planned.assumptions
+    assert note.startswith("768 KiB of repeated loads at line 5 are not counted")
+    assert estimate("nl.exp(nl.load(x))").assumptions == []

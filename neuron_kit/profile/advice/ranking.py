@@ -53,6 +53,10 @@ def advise(profile: Profile) -> Advice:
     best = worthwhile[:MOST_RECOMMENDATIONS]
     cited = [line for one in best for line in one.lines]
     lines = list(dict.fromkeys(cited + evidence.lines))
+    rest = [one for one, _ in found if one not in best and round(one.speedup, 2) > 1]
+    if rest and not near_bound:
+        listed = "; ".join(f"{one.title} ({one.speedup:.2f}x)" for one in rest)
+        verdict.append(f"Also found, and worth less for now: {listed}.")
     notes = [*verdict, *profile.notes, *_blind_spots(evidence)]
     return Advice(profile, best, near_bound, notes, lines)
 
