@@ -85,7 +85,7 @@ def _oversized_steps(trace: Trace, memory: MemoryRegion, capacity: int) -> Itera
             fault = Fault(
                 codes.OUT_OF_MEMORY,
                 f"the operands of this `{form.mnemonic}` need {_amount(total, memory)} at once, "
-                f"but {trace.target.target} has {_count(capacity, memory):,}",
+                f"but {trace.target.target} has {_count(capacity, memory):,} in total",
                 "no spill can make room for them: loop over the free dimension in smaller tiles",
             )
             yield diagnose(fault, site, context=[*map(_note, holders(needs))])

@@ -22,10 +22,9 @@ from neuron_kit.check.cases import (
 from neuron_kit.check.findings import Findings
 from neuron_kit.check.locations import at_kernel, located
 from neuron_kit.check.overrides import apply_overrides
-from neuron_kit.check.reach import Function, definition_of
 from neuron_kit.check.reporting import Dependencies, Reporter
 from neuron_kit.check.request import CheckRequest
-from neuron_kit.check.static import legacy_kernel, name_failed_import, static_findings
+from neuron_kit.check.static import kernel_findings, legacy_kernel, name_failed_import
 from neuron_kit.check.stops import Stop, explain_stop
 from neuron_kit.check.suspects import Suspects
 from neuron_kit.diagnostic import Diagnostic
@@ -137,12 +136,8 @@ class _KernelCheck:
 
     def _apply_static_rules(self) -> None:
         sources = self._sources()
-        function = definition_of(self._loaded, sources)
-        # A decorator of the user's own may stand between the kernel and its definition.
-        if (written := self._kernel.definition) and (not function or function.node is not written):
-            function = Function(self._source, written)
-        if function:
-            self._findings.add_static(static_findings(function, self._target, sources))
+        found = kernel_findings(self._loaded, self._source, self._kernel, self._target, sources)
+        self._findings.add_static(found)
 
     def _place(self, found: Diagnostic) -> Diagnostic:
         return at_kernel(found, self._source, self._kernel)

@@ -13,6 +13,7 @@ from neuron_kit.load.source import Source
 from neuron_kit.report import Status
 
 _NOT_REACHED = Note("the example inputs do not reach this line; others would fail here")
+_MIGRATE = "`neuron-kit migrate FILE` upgrades what it can of older NKI, and lists the rest"
 
 
 class Findings:
@@ -64,6 +65,11 @@ class Findings:
             or (found.file, found.line) not in named
         ]
         shown.sort(key=lambda found: (found.severity != "error", found.file or "", found.line or 0))
+        # Once is enough: one removed name seldom comes alone.
+        for at, found in enumerate(shown):
+            if found.code == codes.REMOVED_API:
+                shown[at] = replace(found, help="; ".join(filter(None, (found.help, _MIGRATE))))
+                break
         if any(found.severity == "error" for found in shown):
             return "failed", None, shown
         return "unchecked" if self._gap else "passed", self._gap, shown

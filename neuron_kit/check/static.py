@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 from neuron_kit import codes
 from neuron_kit.check.locations import located
-from neuron_kit.check.reach import Function, dotted_parts, helper_called
+from neuron_kit.check.reach import Function, definition_of, dotted_parts, helper_called
 from neuron_kit.check.subset import unsupported_python
 from neuron_kit.diagnostic import Diagnostic, Severity
-from neuron_kit.load.kernels import LEGACY_PACKAGE
+from neuron_kit.load.kernels import LEGACY_PACKAGE, KernelSite
 from neuron_kit.load.names import dotted_name, is_within
 from neuron_kit.load.source import Source
 from neuron_kit.nki.api import call_fault, name_fault
@@ -30,6 +30,18 @@ class StaticFinding:
     diagnostic: Diagnostic
     #: Whether the kernel may finish without coming by.
     conditional: bool
+
+
+def kernel_findings(
+    loaded: object, source: Source, site: KernelSite, target: Target, sources: Mapping[str, Source]
+) -> Iterator[StaticFinding]:
+    """`loaded` is the kernel, or None if it could not be loaded."""
+    function = definition_of(loaded, sources)
+    # A decorator of the user's own may stand between the kernel and its definition.
+    if (written := site.definition) and (not function or function.node is not written):
+        function = Function(source, written)
+    if function:
+        yield from static_findings(function, target, sources)
 
 
 def static_findings(

@@ -211,6 +211,17 @@ class Instruction:
             message = f"`{self.mnemonic}` does not compute in int64, but `{name}` is {layout}"
             advice = "use int32: int64 is for `nisa.scalar_load` and offsets into HBM"
             raise Fault(codes.WRONG_DTYPE, message, advice, operand=name)
+        if _skips_partitions(layout):
+            step = layout.strides[0] // layout.row
+            message = (
+                f"`{name}` of `{self.mnemonic}` steps through partitions by {step}, but the "
+                "partitions of an operand must be consecutive"
+            )
+            advice = "take the step on the HBM side of a `nisa.dma_copy`, or along a free dimension"
+            if self.computes:
+                raise Fault(codes.BAD_VIEW, message, advice, operand=name)
+            # AWS's guide makes no exception for DMA, but `.slice` documents no such limit.
+            self.warn(codes.BAD_VIEW, message, advice, name)
         if layout.indirect == "columns":
             self.require_generation(4, "`.indirect()`", name)
             if name in self.direct:
@@ -234,6 +245,12 @@ class Instruction:
                         "go through an SBUF tile with `nisa.tensor_copy`",
                         operand=name,
                     )
+
+
+def _skips_partitions(layout: Layout) -> bool:
+    """A stride of 0 is not judged: `nki.language` broadcasts over partitions with it."""
+    several = layout.on_chip and layout.partitions > 1 and layout.indirect != "vector"
+    return several and layout.strides[0] not in (0, layout.row)
 
 
 def _check_start(name: str, layout: Layout) -> None:

@@ -43,19 +43,22 @@ class Signature:
 
     def fault(self, count: int, keywords: Sequence[str], target: Target) -> Fault | None:
         names = self.names()
-        for keyword in keywords:
-            if fault := self._keyword_fault(keyword, names[:count], target):
-                return fault
-        if count > len(names):
-            return self._mismatch(f"takes at most {len(names)} arguments, but gets {count}")
         missing = [
             f"`{name}`"
             for name in names[count:]
             if self.defaults[name] is REQUIRED and name not in keywords
         ]
-        return self._mismatch(f"is missing {' and '.join(missing)}") if missing else None
+        lack = f"is missing {' and '.join(missing)}" if missing else None
+        for keyword in keywords:
+            if fault := self._keyword_fault(keyword, names[:count], lack, target):
+                return fault
+        if count > len(names):
+            return self._mismatch(f"takes at most {len(names)} arguments, but gets {count}")
+        return self._mismatch(lack) if lack else None
 
-    def _keyword_fault(self, keyword: str, given: list[str], target: Target) -> Fault | None:
+    def _keyword_fault(
+        self, keyword: str, given: list[str], lack: str | None, target: Target
+    ) -> Fault | None:
         if keyword in given:
             return self._mismatch(f"gets `{keyword}` twice, by position and by name", keyword)
         if keyword in self.added and not target.since(self.added[keyword]):
@@ -65,8 +68,12 @@ class Signature:
             return None
         message = f"`{self.name}` has no parameter `{keyword}`"
         if advice := REMOVED_ARGUMENTS.get(keyword):
+            if lack and "`dst`" in lack:
+                message += f", and {lack}"
             return Fault(codes.REMOVED_API, message, advice, operand=keyword)
         close = nearest(keyword, self.defaults)
+        if lack and not close:
+            return self._mismatch(f"has no parameter `{keyword}`, and {lack}", keyword)
         advice = f"did you mean `{close}`?" if close else f"call it as `{self}`"
         return Fault(codes.WRONG_ARGUMENTS, message, advice, operand=keyword)
 

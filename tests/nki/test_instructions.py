@@ -95,3 +95,8 @@ def test_limits_follow_the_target():
     wide = f"nisa.nc_matmul(bank(8, 2048, {BF16}), tile(16, 8), tile(16, 2048))"
     assert codes_of(trace_body(wide, target="trn3")) == []
     assert codes_of(trace_body(wide, target="trn2")) == ["NKI302"]
+
+
+def test_an_old_call_hears_of_its_unknown_argument_and_its_missing_dst_at_once():
+    [found] = trace_body("nisa.activation(op=nl.exp, data=tile(8, 8), dtype=nl.int8)").diagnostics
+    assert found.message == "`activation` has no parameter `dtype`, and is missing `dst`"

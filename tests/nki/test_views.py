@@ -149,3 +149,22 @@ def test_a_method_with_the_wrong_arguments_is_named_and_the_check_goes_on(call):
     result = trace_body(f"nl.load(x.{call})\nx[999]")
     assert codes_of(result)[0] == "NKI104"
     assert len(result.diagnostics) == 2
+
+
+@pytest.mark.parametrize(
+    ("view", "skips"),
+    [
+        ("t[::2]", True),
+        ("t.slice(0, 0, 128, 2)", True),
+        ("t.ap([[128, 64], [1, 64]])", True),
+        ("t[64:]", False),
+        ("t.ap([[64, 64], [1, 64]])", False),
+        ("t[0:1:2]", False),
+        ("t[:, ::2]", False),
+    ],
+)
+def test_skipping_partitions_fails_on_an_engine_and_warns_in_a_dma(view, skips):
+    for call, severity in (("tensor_copy", "error"), ("dma_copy", "warning")):
+        result = trace_body(f"t = tile(128, 64); v = {view}; nisa.{call}(tile(*v.shape), v)")
+        found = [(each.code, each.severity) for each in result.diagnostics]
+        assert found == [("NKI204", severity)] * skips

@@ -94,13 +94,15 @@ def _tile_fault(layout: Layout, target: Target) -> Fault | None:
             f"dimension: {(PARTITIONS, tiles, *layout.shape[1:])}",
             operand="shape",
         )
-    limit = PSUM_BYTES if layout.buffer is PSUM else CORES[target.generation].sbuf_bytes
+    core = CORES[target.generation]
+    limit = PSUM_BYTES if layout.buffer is PSUM else core.sbuf_bytes
     needed = layout.free * layout.itemsize
     if needed > limit:
+        usable = f" in total, of which kernels can use {core.sbuf_usable_bytes:,}"
         return Fault(
             codes.TILE_TOO_LARGE,
             f"{layout} needs {needed:,} bytes in each partition, but {layout.buffer.label} on "
-            f"{target.target} has {limit:,}",
+            f"{target.target} has {limit:,}{'' if layout.buffer is PSUM else usable}",
             f"loop over the free dimension in tiles of "
             f"{512 if layout.buffer is PSUM else 2048} elements",
             operand="shape",
