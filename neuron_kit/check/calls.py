@@ -19,7 +19,7 @@ from neuron_kit.nki import api
 from neuron_kit.nki.dtypes import as_dtype
 from neuron_kit.nki.enums import SHARED_HBM
 from neuron_kit.nki.faults import Abandoned, Fault, NotCovered
-from neuron_kit.nki.kernel import Kernel
+from neuron_kit.nki.kernel import Kernel, unwrapped
 from neuron_kit.nki.language.regions import unclosed_regions
 from neuron_kit.nki.layout import dense_layout
 from neuron_kit.nki.source import diagnose_exception
@@ -75,8 +75,17 @@ def _trace_core(
 ) -> None:
     trace = tracer.trace
     names = [*inspect.signature(function).parameters, *["args"] * len(positional)]
-    leading = [_argument(*pair, tracer) for pair in zip(positional, names, strict=False)]
-    values = {name: _argument(value, name, tracer) for name, value in arguments.items()}
+
+    def given(value: Any, name: str) -> Any:
+        try:
+            return _argument(value, name, tracer)
+        except Fault as fault:
+            kernel = getattr(unwrapped(function), "__name__", type(function).__name__)
+            message = f"`{name}` of `{kernel}`: {fault.message}"
+            raise Fault(fault.code, message, fault.help) from None
+
+    leading = [given(*pair) for pair in zip(positional, names, strict=False)]
+    values = {name: given(value, name) for name, value in arguments.items()}
     result.traces.append(trace)
     ending = list(check_inputs(function, trace))
     try:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from _thread import RLock
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
+from inspect import unwrap
 from typing import Any
 
 from neuron_kit.nki.faults import NotCovered
@@ -28,11 +30,23 @@ class Kernel:
     def __getitem__(self, grid: Any) -> Kernel:
         return Kernel(self.func, grid[0] if isinstance(grid, tuple | list) else grid)
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name, as functions are. A decorated function's own name leads to its kernel."""
+        name: str = getattr(self, "__qualname__", "")
+        named: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            named = getattr(named, part, None)
+        if named is self:
+            return name
+        decorated = isinstance(named, Kernel) and named.func is self.func
+        return Kernel, (named if decorated else self.func, self.lnc)
+
     def with_schedule(self, schedule: Any) -> Kernel:
         """An order of instructions does not change what they compute."""
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
         with _one_at_a_time:
             if active.tracer is not NO_KERNEL:
                 inlined.add(self.func)
@@ -64,3 +78,9 @@ def simulate(kernel: Callable[..., Any]) -> Kernel:
     Without the SDK, start the script with `neuron-kit run SCRIPT`.
     """
     return Kernel(kernel, getattr(kernel, "lnc", None))
+
+
+def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that was written, under any decorators and `functools.partial`."""
+    function = unwrap(function)
+    return unwrapped(function.func) if isinstance(function, partial) else function

@@ -341,3 +341,38 @@ def test_the_choice_is_bounded_varied_and_stable():
         assert len(chosen) <= MOST_CALLS and set(rare) <= {call.inputs for call in chosen}
         chance.shuffle(calls)
         assert choose_calls([*chosen, *calls], lambda call: True) == chosen
+
+
+def test_kernels_can_be_pickled_wrapped_and_asked_for_their_version(run):
+    code = """\
+import functools, importlib.metadata, multiprocessing, pickle
+def plain(a, op): return combine(a, a, op)
+squared = nki.jit(functools.partial(plain, op=nl.multiply))
+assert importlib.metadata.version("nki") == nki.__version__
+assert pickle.loads(pickle.dumps(twice)) is twice
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print([pool.map(kernel, [a])[0][0, 3].item() for kernel in (twice, halves[2])])
+print(squared(a)[0, 3])
+twice(a.astype("float64"))
+"""
+    result = run(code, status=1)
+    assert result.stdout == "[6.0, 3.0]\n9.0\n", result.stderr
+    assert "my script.py:plain" in result.stderr and "<unknown>" not in result.stderr
+    assert "`a` of `twice`: NeuronCores have no float64" in result.stderr
+
+
+def test_a_kernel_registered_with_nki_op_compiles_and_trains(run):
+    pytest.importorskip("torch")
+    code = """\
+import torch
+from torch_neuronx import nki_op
+@nki_op("mine::twice", mutates_args={})
+def op(x: torch.Tensor) -> torch.Tensor:
+    return twice(x)
+op.register_autograd(lambda context, gradient: op(gradient.contiguous()))
+x = torch.ones(8, 4, device="neuron", requires_grad=True)
+total = torch.compile(lambda x: torch.ops.mine.twice(x).sum(), backend="neuron")(x)
+total.backward()
+print(total.item(), x.grad[0, 0].item())
+"""
+    assert run(code).stdout == "64.0 2.0\n"

@@ -6,6 +6,7 @@ import inspect
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from neuron_kit.arguments import NkiName, TensorSpec
@@ -27,6 +28,10 @@ def describe_call(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> str:
     """Raises `KitError` with the reason if the call cannot be written down."""
+    if isinstance(function, partial):
+        return describe_call(
+            function.func, (*function.args, *args), {**function.keywords, **kwargs}
+        )
     signature = inspect.signature(function)
     try:
         bound = signature.bind(*args, **kwargs).arguments

@@ -72,6 +72,7 @@ _ON_CPU: dict[str, Callable[..., Any]] = {
     "get_platform_target": lambda: os.environ[variables.TARGET],
     "master_print": print,
     "nki_jit": _from("nki", "jit"),
+    "nki_op": _from("torch.library", "custom_op"),
     "optimizer_step": _optimizer_step,
     "step": contextlib.nullcontext,
 }

@@ -51,6 +51,14 @@ class _Finder:
             return spec
         return None
 
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """Only by name: a list of what is installed should not hold `nki`."""
+        if (getattr(context, "name", None) or "").lower() != "nki":
+            return []
+        from neuron_kit.run.inside.distribution import NkiDistribution
+
+        return [NkiDistribution()]
+
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         if spec.name == "nki":
             from neuron_kit.run.inside.launcher import start

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import sys
 import time
@@ -15,7 +14,7 @@ from typing import Any
 from neuron_kit import nki
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
-from neuron_kit.nki.kernel import Kernel, inlined
+from neuron_kit.nki.kernel import Kernel, inlined, unwrapped
 from neuron_kit.nki.source import is_internal
 from neuron_kit.nki.tracer import active
 from neuron_kit.run.inside import journal
@@ -92,7 +91,7 @@ def _raised_by_user(error: BaseException) -> bool:
 
 
 def place_of(function: Callable[..., Any]) -> dict[str, str]:
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = getattr(unwrapped(function), "__code__", None)
     if code is None:
         return {"file": "<unknown>", "function": type(function).__name__}
     return {"file": os.path.realpath(code.co_filename), "function": code.co_name}
