@@ -21,7 +21,9 @@ LARGEST_FILE = 1 << 20
 DEFAULT_TIME_LIMIT = 5.0
 LONGEST_TIME_LIMIT = 3600.0
 #: `module:function`, `path.py:function`, or a function beside the kernel.
-REFERENCE_FORM = r"(?:(\w+(?:\.\w+)*|.+\.[pP][yY])::?)?(\w+)"
+#: A Python file, or a saved copy of one such as `kernel.py.orig`.
+REFERENCE_FILE = r".+\.[pP][yY](?:\.[\w-]+|~)?"
+REFERENCE_FORM = rf"(?:(\w+(?:\.\w+)*|{REFERENCE_FILE})::?)?(\w+)"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.check.coverage import Coverage, Written, footprint, locate, size_of
-from neuron_kit.diagnostic import Diagnostic
+from neuron_kit.check.unreached import unreached_use
+from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.enums import SHARED_HBM
 from neuron_kit.nki.faults import Fault, is_poisoned
 from neuron_kit.nki.source import definition_site, diagnose
@@ -60,7 +61,18 @@ def unwritten_outputs(traces: list[Trace], written: list[Written]) -> Iterator[D
             assert state is not None
             together.update(state)
         if gaps := together.missing(area):
-            yield diagnose(_unwritten_output(copies[0], gaps), allocation.site)
+            site, output = allocation.site, copies[0]
+            fault, notes = _unwritten_output(output, gaps), []
+            if fault.severity == "error" and (line := unreached_use(site, traces)):
+                fault = Fault(
+                    codes.UNWRITTEN_OUTPUT,
+                    f"the kernel returns {allocation.layout}, but no write to it is reached for "
+                    "these shapes",
+                    "see that loop's range or that condition: `n // size` is 0 when `n < size`, so "
+                    "count tiles with `(n + size - 1) // size`",
+                )
+                notes = [Note("the code under this line uses it, but never runs", site.file, line)]
+            yield diagnose(fault, site, context=notes)
 
 
 def _unwritten_output(output: Tensor, gaps: list[tuple[int, int]]) -> Fault:

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from neuron_kit.cli.options import echo_json
-from neuron_kit.config import REFERENCE_FORM
+from neuron_kit.config import REFERENCE_FILE, REFERENCE_FORM
 from neuron_kit.errors import KitError
 from neuron_kit.load.source import SourceFault, read_source
 from neuron_kit.paths import LAUNCHER
@@ -32,7 +32,7 @@ def reference_argument(text: str | None, workspace: Path) -> str | None:
     if not parts:
         raise KitError(f"--reference takes MODULE:FUNCTION or FILE.py:FUNCTION, not {text!r}")
     module, function = parts.groups()
-    if not module or not module.lower().endswith(".py"):
+    if not module or not re.fullmatch(REFERENCE_FILE, module):
         return text
     path = Path(module) if Path(module).exists() else workspace / module
     try:

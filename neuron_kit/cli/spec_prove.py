@@ -18,7 +18,7 @@ from neuron_kit.report import FileReport, KernelVerdict
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("name", type=click.Choice(["check", "verify", "compile"]))
+@click.argument("name", type=click.Choice(["check", "compile"]))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 @click.pass_context
 def command(context: click.Context, name: str, arguments: tuple[str, ...]) -> None:

@@ -7,13 +7,14 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
+from neuron_kit import codes
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.selection import plan_paths, require_kernel
 from neuron_kit.cli.check import kernel_options, time_limit_option
@@ -24,6 +25,7 @@ from neuron_kit.errors import KitError
 from neuron_kit.paths import find_workspace
 from neuron_kit.render.documents import reports_json
 from neuron_kit.render.text import printable
+from neuron_kit.report import FileReport
 from neuron_kit.run.interpreter import find_interpreter, project_top, provide_libraries
 from neuron_kit.verify import Comparison, Options, Verification, verify_file
 
@@ -53,7 +55,8 @@ def _reference(context: object, option: object, text: str | None) -> str | None:
     "--reference",
     metavar="MODULE:FUNCTION",
     callback=_reference,
-    help="By default the configured one, or <kernel>_reference beside the kernel.",
+    help="By default the configured one, or <kernel>_reference beside the kernel. "
+    "It may be a kernel, also in a saved copy: k.py.orig:NAME.",
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="Chooses the input values.")
 @click.option("--rtol", type=float, callback=_tolerance, help="Relative tolerance.")
@@ -79,7 +82,10 @@ def command(
     time_limit: float | None,
     **choice: Any,
 ) -> None:
-    """Run kernels on the CPU or a device, and compare them with NumPy or PyTorch references."""
+    """Run kernels on the CPU or a device, and compare them with NumPy or PyTorch references.
+
+    Exits with 1 if a kernel failed, and otherwise with 2 if one could not be compared.
+    """
     options = Options(reference, seed, rtol, atol, shapes, time_limit)
     if (sdk or remote) and not device:
         raise KitError("--sdk and --remote apply only with --device")
@@ -89,8 +95,32 @@ def command(
 
         runs = [(request, on_device(request, options, sdk, remote)) for request, _ in runs]
     results = [_verify(*run, python) for run in runs]
-    require_kernel(choice["kernel"], choice["paths"], [result.report for result in results])
-    sys.exit(_print(results, output_format))
+    reports = [result.report for result in results]
+    require_kernel(choice["kernel"], choice["paths"], reports)
+    status = _print(results, output_format)
+    if not status and (gap := _unproven(reports, choice["paths"], choice["kernel"])):
+        _say(f"Not verified: {gap}.")
+        status = 2
+    sys.exit(status)
+
+
+def _unproven(reports: list[FileReport], paths: Sequence[Path], kernel: str | None) -> str | None:
+    """A folder asks only for those of its kernels that have a reference."""
+    named = {os.path.realpath(path) for path in paths}
+    missed = []
+    for report in reports:
+        lacking = {found.kernel for found in report.diagnostics if found.code == codes.NO_REFERENCE}
+        optional = () if kernel or report.file in named else lacking
+        missed += [
+            each.name or report.file
+            for each in report.kernels
+            if each.status == "unchecked" and each.name not in optional
+        ]
+    if missed:
+        return f"{', '.join(missed)} could not be compared, and `unchecked` is no pass"
+    if not any(each.status == "passed" for report in reports for each in report.kernels):
+        return "there is no kernel with a reference"
+    return None
 
 
 def _verify(request: CheckRequest, options: Options, chosen: str | None) -> Verification:
@@ -140,7 +170,8 @@ def _print(results: list[Verification], output_format: str) -> int:
     comparisons = [each for result in results for each in result.comparisons]
     if output_format == "json":
         compared = [*map(asdict, comparisons)]
-        echo_json({**reports_json(reports, Path.cwd()), "comparisons": compared})
+        shapes = [asdict(each) for result in results for each in result.shapes]
+        echo_json({**reports_json(reports, Path.cwd()), "comparisons": compared, "shapes": shapes})
         return int(any(report.failed for report in reports))
     passed = [_agreement(each) for each in comparisons if each.status == "passed"]
     if passed and output_format == "text":
@@ -149,7 +180,15 @@ def _print(results: list[Verification], output_format: str) -> int:
 
 
 def _agreement(each: Comparison) -> str:
-    return printable(
-        f"{each.kernel}({each.inputs}): {each.output} matches, largest error {each.max_error:.2g} "
-        f"(rtol {each.rtol:.2g}, atol {each.atol:.2g})"
-    )
+    if each.identical:
+        detail = " and is bit-identical"
+    elif each.outliers:
+        detail = (
+            f", but for rounding in {each.outliers:,} of {each.elements:,} elements, "
+            "which match in full precision"
+        )
+    elif each.tolerance_used is None:
+        detail = ", but for values that round the other way"
+    else:
+        detail = f", using at most {math.ceil(100 * each.tolerance_used)}% of the tolerance"
+    return printable(f"{each.kernel}({each.inputs}): {each.output} matches{detail}")

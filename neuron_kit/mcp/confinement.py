@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from neuron_kit.config import REFERENCE_FORM
+from neuron_kit.config import REFERENCE_FILE, REFERENCE_FORM
 from neuron_kit.errors import KitError
 from neuron_kit.port.folder import open_port
 
@@ -65,7 +65,7 @@ class Confinement:
     def reference(self, given: str) -> str:
         """A module's name is refused, since it could name any installed code."""
         parts = re.fullmatch(REFERENCE_FORM, given)
-        if not parts or (parts[1] and not parts[1].lower().endswith(".py")):
+        if not parts or (parts[1] and not re.fullmatch(REFERENCE_FILE, parts[1])):
             raise KitError(f"reference takes FILE.py:FUNCTION or FUNCTION, not `{given}`")
         return f"{self.path(parts[1])}:{parts[2]}" if parts[1] else given
 

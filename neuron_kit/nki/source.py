@@ -106,7 +106,7 @@ def iteration_notes(frames: Iterable[FrameType], core: int) -> list[Note]:
 def _iteration(frames: list[tuple[FrameType, int]]) -> list[Note]:
     values = {}
     for frame, line in frames[-MOST_CALLERS:]:
-        for node in _enclosing(frame.f_code.co_filename, line):
+        for node in enclosing(frame.f_code.co_filename, line):
             if isinstance(node, ast.For) and frame.f_code.co_firstlineno <= node.lineno < line:
                 for name in ast.walk(node.target):
                     if isinstance(name, ast.Name) and type(frame.f_locals.get(name.id)) is int:
@@ -116,16 +116,16 @@ def _iteration(frames: list[tuple[FrameType, int]]) -> list[Note]:
 
 
 def is_while_test(site: Site) -> bool:
-    nodes = _enclosing(site.file, site.line)
+    nodes = enclosing(site.file, site.line)
     return any(isinstance(node, ast.While) and node.lineno == site.line for node in nodes)
 
 
 def is_guarded(site: Site) -> bool:
     """Whether an exception here could be caught by a `try` in the same file."""
-    return any(isinstance(node, ast.Try) for node in _enclosing(site.file, site.line))
+    return any(isinstance(node, ast.Try) for node in enclosing(site.file, site.line))
 
 
-def _enclosing(file: str, line: int) -> list[ast.stmt | ast.expr]:
+def enclosing(file: str, line: int) -> list[ast.stmt | ast.expr]:
     """The statements and expressions that span a line, outermost first."""
     found: list[ast.stmt | ast.expr] = []
     pending: list[ast.AST] = [_tree("".join(linecache.getlines(file)))]
@@ -168,7 +168,7 @@ def _expression(site: Site) -> ast.expr | None:
     # Python 3.10 keeps no columns, so there the whole line is underlined.
     positions: Iterable[object] = getattr(site.code, "co_positions", tuple)()
     position = next(islice(positions, site.instruction // 2, None), None)
-    for node in _enclosing(site.file, site.line):
+    for node in enclosing(site.file, site.line):
         span = (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
         if span == position and isinstance(node, ast.expr):
             return node

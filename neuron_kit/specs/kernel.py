@@ -36,7 +36,7 @@ class Subject:
         return (self.file, "--kernel", self.name, *self.options, *inputs)
 
     def verify(self, *more: str) -> tuple[str, ...]:
-        return (*PROVE, "verify", *self.arguments(self.cases), *self.reference_option, *more)
+        return ("verify", *self.arguments(self.cases), *self.reference_option, *more)
 
     @property
     def reference_option(self) -> tuple[str, ...]:

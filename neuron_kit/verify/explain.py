@@ -55,7 +55,7 @@ def explain_difference(
             if site:
                 notes.append(Note(f"the first {kind} was produced here", site.file, site.line))
     if not writer and cause == "logic":
-        notes.append(Note("no instruction wrote that element"))
+        notes.append(Note("no instruction wrote these elements"))
         advice = "make the loops cover the whole output, a ragged last tile included"
     file, line = (writer.file, writer.line) if writer else (None, None)
     return Diagnostic(
@@ -93,6 +93,11 @@ def _patterns(difference: Difference) -> Iterator[str]:
         yield f"the output is {difference.factor:.4g} times the reference"
     if count := np.count_nonzero(~np.isfinite(wrong)):
         yield f"{count:,} of the wrong elements are NaN or Inf"
+        if (rest := difference.within(np.isfinite(actual))).count:
+            yield (
+                f"of the other {rest.count:,}, the worst is at {list(rest.worst)}: "
+                f"{actual[rest.worst]:.7g}, expected {expected[rest.worst]:.7g}"
+            )
     elif actual.ndim > 1 and actual.shape[-1] == actual.shape[-2]:
         swapped = actual.swapaxes(-1, -2)
         if np.allclose(swapped, expected, difference.rtol, difference.atol):

@@ -18,7 +18,11 @@ class Rejected(Exception):
 class BadReference(Exception):
     """The reference is at fault, not the kernel."""
 
-    def __init__(self, message: str, lacks_package: bool = False) -> None:
+    def __init__(
+        self, message: str, lacks_package: bool = False, at: Diagnostic | None = None
+    ) -> None:
         super().__init__(message)
+        #: The fault, if the reference is a kernel.
+        self.at = at
         #: It may work in an interpreter with more packages.
         self.lacks_package = lacks_package

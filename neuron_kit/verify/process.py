@@ -21,7 +21,7 @@ from neuron_kit.check.sandbox import Cancelled
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.report import FileReport, KernelVerdict, Status
-from neuron_kit.verify.request import Comparison, Options, Verification
+from neuron_kit.verify.request import Comparison, Options, SweptShape, Verification
 
 #: Seconds between two looks at the worker.
 POLL_INTERVAL = 0.05
@@ -71,7 +71,9 @@ def verify_file(
         _explain_stop(events, request, options, status)
     found = tuple(events.kernels), tuple(events.diagnostics)
     report = FileReport(request.file, *found, events.dependencies)
-    return Verification(report, tuple(events.comparisons), events.lacks_package)
+    return Verification(
+        report, tuple(events.comparisons), events.lacks_package, tuple(events.shapes)
+    )
 
 
 def _wait(worker: subprocess.Popen[bytes], seconds: float) -> int | None:
@@ -90,6 +92,7 @@ class _Events:
         self.kernels: list[KernelVerdict] = []
         self.diagnostics: list[Diagnostic] = []
         self.comparisons: list[Comparison] = []
+        self.shapes: list[SweptShape] = []
         self.dependencies: dict[str, str | None] = {}
         self.complete = self.lacks_package = False
 
@@ -106,6 +109,8 @@ class _Events:
                 self.kernels.append(KernelVerdict.from_json(content["kernel"]))
                 self.diagnostics += map(Diagnostic.from_json, content["diagnostics"])
                 self.comparisons += (Comparison(**each) for each in content["comparisons"])
+            elif event == "shapes":
+                self.shapes += (SweptShape(**each) for each in content)
             elif event == "lacks":
                 self.lacks_package = True
             elif event == "refusal":

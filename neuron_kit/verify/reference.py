@@ -1,4 +1,4 @@
-"""Find a kernel's reference, and call it whether it is written for NumPy or for PyTorch."""
+"""Find a kernel's reference, and call it whether it is NumPy, PyTorch or another kernel."""
 
 from __future__ import annotations
 
@@ -14,13 +14,18 @@ import numpy as np
 
 from neuron_kit.arguments import NkiName
 from neuron_kit.check.cases import find_module
-from neuron_kit.config import REFERENCE_FORM
+from neuron_kit.config import REFERENCE_FILE, REFERENCE_FORM
 from neuron_kit.load.loader import Loader
 from neuron_kit.load.source import Source, read_source
 from neuron_kit.nki import api
+from neuron_kit.nki.faults import NotCovered
+from neuron_kit.nki.kernel import Kernel
+from neuron_kit.simulate import Options
+from neuron_kit.target import Target
 from neuron_kit.verify.arrays import Array, to_array, widened
-from neuron_kit.verify.outcome import BadReference
+from neuron_kit.verify.outcome import BadReference, Rejected
 from neuron_kit.verify.samples import leaves, map_leaves
+from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
 
 
 def load_reference(
@@ -31,7 +36,7 @@ def load_reference(
     assert parts
     module, name = parts.groups()
     source: Source | None = beside
-    if module and module.lower().endswith(".py"):
+    if module and re.fullmatch(REFERENCE_FILE, module):
         paths = (Path(folder, module).resolve() for folder in folders)
         source = next((read_source(path) for path in paths if path.is_file()), None)
     elif module:
@@ -68,6 +73,10 @@ def call_reference(
             args, kwargs = _bind(reference, kernel, values)
             with np.errstate(all="ignore"):
                 result = reference(*args, **kwargs)
+        except NotCovered:
+            raise BadReference(
+                "the reference launches a kernel: name that kernel itself as the reference"
+            ) from None
         except Exception as error:
             failures.append(error)
             # Only these come from being given the other library's tensors.
@@ -84,6 +93,35 @@ def call_reference(
         message += f", and cannot be tried with tensors: {missing}"
         raise BadReference(message, True) from missing
     raise BadReference(message, missing is not None) from first
+
+
+def simulate_reference(
+    reference: Kernel,
+    kernel: Callable[..., Any],
+    arguments: Mapping[str, Any],
+    in_place: Sequence[str],
+    also: Sequence[str],
+    target: Target,
+    options: Options,
+) -> list[Array | None]:
+    """Like `call_reference`. It gets the kernel's own dtypes, and keeps its own defaults."""
+    try:
+        args, kwargs = _bind(reference, kernel, arguments, keeps_defaults=True)
+        named = inspect.signature(reference).bind(*args).arguments | kwargs
+    except TypeError as error:
+        raise BadReference(f"the reference kernel takes other arguments: {error}") from None
+    ours = {id(value): name for name, value in arguments.items()}
+    renamed = {ours[id(value)]: name for name, value in named.items() if id(value) in ours}
+    written = [name for name in in_place if name in renamed]
+    wrapper = returning(reference, [renamed[name] for name in written])
+    try:
+        arrays = arrays_in(run_simulated(wrapper, named, target, options).outputs)
+    except Rejected as rejection:
+        first = min(rejection.diagnostics, key=lambda found: found.severity != "error")
+        raise BadReference(f"the reference kernel cannot run: {first.message}", at=first) from None
+    count = len(arrays) - len(written)
+    after = dict(zip(written, arrays[count:], strict=True))
+    return [*(arrays[:count] or map(after.get, in_place)), *map(after.get, also)]
 
 
 def _if_changed(before: Array, after: Any) -> Array | None:
@@ -125,7 +163,10 @@ def _uses_torch(function: Callable[..., Any]) -> bool:
 
 
 def _bind(
-    reference: Callable[..., Any], kernel: Callable[..., Any], values: Mapping[str, Any]
+    reference: Callable[..., Any],
+    kernel: Callable[..., Any],
+    values: Mapping[str, Any],
+    keeps_defaults: bool = False,
 ) -> tuple[list[Any], dict[str, Any]]:
     """By name where the names agree, and the rest in the kernel's order.
 
@@ -138,6 +179,9 @@ def _bind(
         wanted = list(inspect.signature(reference).parameters.values())
     except ValueError:
         return list(given.values()), {}
+    if keeps_defaults:
+        own = {each.name: each.default for each in wanted if each.default is not each.empty}
+        defaults = {name: own.get(name, value) for name, value in defaults.items()}
     known = given | {name: value for name, value in defaults.items() if name not in given}
     unmatched = [name for name in known if name not in {each.name for each in wanted}]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from neuron_kit.report import FileReport, Status
 
@@ -52,6 +52,23 @@ class Comparison:
     atol: float
     #: For each dimension, the first wrong index and one past the last.
     region: list[list[int]] | None = None
+    #: The worst element's error over its tolerance. None if it has no finite error or no tolerance.
+    tolerance_used: float | None = None
+    #: The reference's output has the same dtype and the same bits.
+    identical: bool = False
+    #: Elements that are let off: rounding alone takes them a little beyond their tolerance.
+    outliers: int = 0
+
+
+@dataclass(frozen=True)
+class SweptShape:
+    """One size that `--shapes` tried."""
+
+    kernel: str
+    inputs: str
+    #: `limit`: the size is too large to simulate, and fails the check.
+    status: Literal["passed", "failed", "refused", "limit"]
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,3 +77,4 @@ class Verification:
     comparisons: tuple[Comparison, ...] = ()
     #: An import failed, so another interpreter may get further.
     lacks_package: bool = False
+    shapes: tuple[SweptShape, ...] = ()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 from neuron_kit.arguments import TensorSpec
@@ -16,6 +17,12 @@ _SIZES = (1, 2, 37, 64, 127, 128, 129, 256, 300, 511, 512, 513, 1024, 1100)
 _TUNING = re.compile("tile|block|chunk", re.IGNORECASE)
 #: Subsets that are tried of the axes of one size. That is all of them for up to eight axes.
 _MOST_SUBSETS = 256
+#: While one dimension varies, the others are halved until the inputs have about this many elements.
+_ENOUGH_ELEMENTS = 1 << 20
+#: No size is simulated whose inputs are larger than this and than twice the example's.
+_MOST_BYTES = 32 << 20
+#: A dimension is doubled, for the check alone, up to this size or this many instructions.
+_WIDEST, _MOST_STEPS = 65536, 20_000
 Example = Mapping[str, Any]
 #: The size of every axis of every tensor, in order.
 _Sizes = tuple[int, ...]
@@ -23,52 +30,121 @@ _Sizes = tuple[int, ...]
 _Dimension = tuple[int, ...]
 
 
-@dataclass
 class Sweep:
-    smallest_failure: Example | None = None
-    tried: dict[tuple[int, ...], bool | None] = field(default_factory=dict)
+    """`passes` gives None for sizes that the kernel or its reference refuses.
 
+    `steps` only checks: it gives the number of instructions, or None after any error.
+    """
 
-def sweep(example: Example, passes: Callable[[Example], bool | None]) -> Sweep:
-    """`passes` gives None for sizes that the kernel or its reference refuses."""
-    base = tuple(
-        size for leaf in leaves(example) if isinstance(leaf, TensorSpec) for size in leaf.shape
-    )
-    result = Sweep()
+    def __init__(
+        self,
+        example: Example,
+        passes: Callable[[Example], bool | None],
+        steps: Callable[[Example], int | None],
+    ) -> None:
+        specs = [leaf for leaf in leaves(example) if isinstance(leaf, TensorSpec)]
+        self._base = base = tuple(size for spec in specs for size in spec.shape)
+        self.resized = partial(_resized, example, base)
+        self._passes = passes
+        self._steps = cache(lambda sizes: steps(self.resized(sizes)))
+        self.tried: dict[_Sizes, bool | None] = {}
+        self._start = self._smaller()
+        if self._verdict(self._start) is None:
+            self._start = base
+        stated = {value for name, value in example.items() if _states_size(name, value)}
+        self.dimensions = list(_dimensions(base, stated, self._separable))
+        # Axes that have to agree were only pulled apart to learn so.
+        self.tried = {sizes: seen for sizes, seen in self.tried.items() if seen is not None}
+        self._verdict(base)
 
-    def verdict(sizes: _Sizes) -> bool | None:
-        if sizes not in result.tried:
-            result.tried[sizes] = passes(_resized(example, base, sizes))
-        return result.tried[sizes]
+    def smallest_failure(self) -> Example | None:
+        known = [sizes for sizes, seen in self.tried.items() if seen is False]
+        failing = next(filter(self._fails, [*self._neighbours(self._start), *known]), None)
+        smallest = None
+        while failing:
+            smallest, limit = self.resized(failing), self._weight(failing)
+            smaller = [sizes for sizes in self._neighbours(failing) if self._weight(sizes) < limit]
+            failing = next(filter(self._fails, smaller), None)
+        return smallest
 
-    def fails(sizes: _Sizes) -> bool:
-        return verdict(sizes) is False
+    def along(self, axes: _Dimension) -> dict[int, _Sizes]:
+        """What was tried of one dimension, by its size."""
+        found = {sizes[axes[0]]: sizes for sizes in self._neighbours(self._start, [axes])}
+        return {size: sizes for size, sizes in sorted(found.items()) if sizes in self.tried}
 
-    def weight(sizes: _Sizes) -> int:
-        return input_bytes(_resized(example, base, sizes))
+    def widen(self, axes: _Dimension) -> tuple[int, Example | None]:
+        """The largest doubling that passes the check, and the next one if that does not."""
+        size = self._base[axes[0]]
+        before = steps = self._steps(_with(self._start, axes, size)) or 1
+        while size < _WIDEST and steps * steps / before <= _MOST_STEPS:
+            wider = _with(self._start, axes, 2 * size)
+            count = self._steps(wider)
+            if count is None:
+                return size, self.resized(wider)
+            size, before, steps = 2 * size, steps, max(1, count)
+        return size, None
 
-    def neighbours(sizes: _Sizes) -> list[_Sizes]:
+    def name(self, axes: _Dimension) -> str:
+        names = [
+            f"{name}.shape[{axis}]"
+            for name, value in self.resized(self._base).items()
+            for leaf in leaves(value)
+            if isinstance(leaf, TensorSpec)
+            for axis in range(len(leaf.shape))
+        ]
+        return " = ".join(dict.fromkeys(names[at] for at in axes))
+
+    def _smaller(self) -> _Sizes:
+        """The example with its dimensions halved, but none from several tiles down to one."""
+        sizes = self._base
+        groups = [tuple(at for at, each in enumerate(sizes) if each == size) for size in {*sizes}]
+        while groups and self._elements(sizes) > _ENOUGH_ELEMENTS:
+            axes = max(groups, key=lambda axes: sizes[axes[0]])
+            size = sizes[axes[0]]
+            half = _with(sizes, axes, size // 2)
+            steps = self._steps(half) if size >= 512 else None
+            if steps and (
+                steps == self._steps(sizes)
+                or (self._steps(_with(sizes, axes, size // 4)) or steps) < steps
+            ):
+                sizes = half
+            else:
+                groups.remove(axes)
+        return sizes
+
+    def _separable(self, axes: _Dimension) -> bool:
+        return self._verdict(_with(self._start, axes, 2 * self._start[axes[0]])) is not None
+
+    def _verdict(self, sizes: _Sizes) -> bool | None:
+        if sizes not in self.tried:
+            self.tried[sizes] = self._passes(self.resized(sizes))
+        return self.tried[sizes]
+
+    def _fails(self, sizes: _Sizes) -> bool:
+        return self._verdict(sizes) is False
+
+    def _weight(self, sizes: _Sizes) -> int:
+        return input_bytes(self.resized(sizes))
+
+    def _elements(self, sizes: _Sizes) -> int:
+        specs = (leaf for leaf in leaves(self.resized(sizes)) if isinstance(leaf, TensorSpec))
+        return sum(math.prod(spec.shape) for spec in specs)
+
+    def _neighbours(self, sizes: _Sizes, only: Sequence[_Dimension] = ()) -> list[_Sizes]:
         changed = {
             _with(sizes, axes, other)
-            for axes in dimensions
-            for size in [base[axes[0]]]
+            for axes in only or self.dimensions
+            for size in [self._base[axes[0]]]
             for other in (*_SIZES, size - 1, size, size + 1, 2 * size)
             if other <= max(8 * size, 129)
         }
-        return sorted(changed, key=lambda each: (weight(each), each))
-
-    stated = {value for name, value in example.items() if _states_size(name, value)}
-    dimensions = list(_dimensions(base, stated, lambda sizes: verdict(sizes) is not None))
-    failing = next(filter(fails, neighbours(base)), None)
-    while failing:
-        result.smallest_failure, limit = _resized(example, base, failing), weight(failing)
-        smaller = [sizes for sizes in neighbours(failing) if weight(sizes) < limit]
-        failing = next(filter(fails, smaller), None)
-    return result
+        most = max(_MOST_BYTES, 2 * self._weight(self._base))
+        weighed = sorted((self._weight(each), each) for each in changed)
+        return [each for weight, each in weighed if weight <= most]
 
 
 def _dimensions(
-    base: _Sizes, stated: set[int], accepted: Callable[[_Sizes], bool]
+    base: _Sizes, stated: set[int], separable: Callable[[_Dimension], bool]
 ) -> Iterator[_Dimension]:
     """Axes of one size, and the smallest sets of them that can be doubled without the rest.
 
@@ -85,7 +161,7 @@ def _dimensions(
         )
         taken: set[int] = set()
         for axes in itertools.islice(subsets, _MOST_SUBSETS):
-            if taken.isdisjoint(axes) and accepted(_with(base, axes, 2 * size)):
+            if taken.isdisjoint(axes) and separable(axes):
                 taken.update(axes)
                 yield axes
 

@@ -32,6 +32,9 @@ _MOST_FLIPS = 1 / 8
 #: Integers that span less are a mask or a class, where a difference of 1 is no rounding.
 _FEWEST_LEVELS = 7
 _COARSE_RTOL = 0.03
+#: `exp` of a large product magnifies its rounding. This share of the elements may be that
+#: sensitive, by up to this many times their tolerance.
+_MOST_OUTLIERS, _FURTHEST_OUTLIER = 1e-3, 4
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Tolerance:
     before_rounding: float = 0.0
     #: Elements where either side is NaN or Inf are left out.
     finite_only: bool = False
+    #: The kernel's own inputs or outputs are narrow, so narrow intermediate results are expected.
+    allows_outliers: bool = False
 
 
 def default_tolerance(output: Array, dtypes: Iterable[str], flow: Flow) -> Tolerance:
@@ -59,7 +64,8 @@ def default_tolerance(output: Array, dtypes: Iterable[str], flow: Flow) -> Toler
         return Tolerance(0.0, 0.0, before_rounding=wide + narrow if flow.quantises else 0.0)
     stored, gap = _PRECISION.get(output.dtype.name, (0.0, 0.0))
     coarse = stored if stored > unit else 0.0
-    return Tolerance(wide + narrow, None, wide + 2 * unit + coarse / 4, (2 * coarse, gap))
+    scale = wide + 2 * unit + coarse / 4
+    return Tolerance(wide + narrow, None, scale, (2 * coarse, gap), allows_outliers=unit > 0)
 
 
 def coarsened(tolerance: Tolerance, usual: Array) -> Tolerance:
@@ -85,12 +91,26 @@ class Difference:
     expected: Array
     wrong: Array
     max_error: float | None
-    #: The index of the element that is furthest beyond its tolerance.
-    worst: tuple[int, ...]
+    #: Each element's error over its tolerance.
+    used: Array
     rtol: float
     atol: float
     #: A factor other than 1 that explains the difference.
     factor: float | None
+
+    @property
+    def worst(self) -> tuple[int, ...]:
+        """The index of the wrong element that is furthest beyond its tolerance."""
+        position = np.argmax(np.where(self.wrong, self.used, -1))
+        return tuple(map(int, np.unravel_index(position, self.wrong.shape)))
+
+    @property
+    def is_marginal(self) -> bool:
+        few = self.count <= math.ceil(_MOST_OUTLIERS * self.wrong.size)
+        return few and self.factor is None and bool(self.used.max() <= _FURTHEST_OUTLIER)
+
+    def within(self, chosen: Array) -> Difference:
+        return replace(self, wrong=self.wrong & chosen)
 
     @property
     def count(self) -> int:
@@ -124,16 +144,16 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Difference:
         else:
             atol = tolerance.atol
         rtol = tolerance.rtol + tolerance.storage[0]
-        excess = np.where(unlike, np.inf, error - (atol + rtol * size))
-        wrong = excess > 0
+        allowed = atol + rtol * size
+        wrong = unlike | (error > allowed)
+        used = np.where(unlike, np.inf, np.where(error > 0, error / allowed, 0))
         if tolerance.before_rounding and not unlike.any():
             wrong &= not _rounds_the_other_way(error, wanted, tolerance.before_rounding)
         factor = _common_factor(got[ordinary], wanted[ordinary], tolerance)
         if factor is not None and not wrong.any():
-            wrong, excess = error > abs(factor - 1) * size / 2, error
-    worst = tuple(map(int, np.unravel_index(np.argmax(excess), excess.shape)))
+            wrong = error > abs(factor - 1) * size / 2
     largest = None if unlike.any() else float(error.max())
-    return Difference(got, wanted, wrong, largest, worst, rtol, float(np.max(atol)), factor)
+    return Difference(got, wanted, wrong, largest, used, rtol, float(np.max(atol)), factor)
 
 
 def _rounds_the_other_way(error: Array, wanted: Array, relative: float) -> bool:

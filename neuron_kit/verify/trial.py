@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,16 +19,18 @@ from neuron_kit.check.calls import check_call
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.load.inputs import format_inputs
 from neuron_kit.nki.dtypes import FLOATS
+from neuron_kit.nki.kernel import Kernel
 from neuron_kit.nki.trace import Trace
 from neuron_kit.report import Status
 from neuron_kit.simulate import Options
 from neuron_kit.target import Target
 from neuron_kit.verify.arrays import Array, is_float
-from neuron_kit.verify.explain import explain_difference, explain_magnitude
+from neuron_kit.verify.explain import explain_magnitude
 from neuron_kit.verify.flow import Flow, read_flow
 from neuron_kit.verify.outcome import BadReference, Rejected
-from neuron_kit.verify.reference import call_reference
+from neuron_kit.verify.reference import call_reference, simulate_reference
 from neuron_kit.verify.request import Comparison
+from neuron_kit.verify.rerun import Rerun
 from neuron_kit.verify.samples import fill, leaves, map_leaves, rescale
 from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
 from neuron_kit.verify.tolerance import Difference, Tolerance, coarsened, compare, default_tolerance
@@ -46,7 +49,7 @@ class Outcome:
     def status(self) -> Status:
         if any(found.severity == "error" for found in self.diagnostics):
             return "failed"
-        return "passed" if self.comparisons else "unchecked"
+        return "passed" if self.comparisons and not self.diagnostics else "unchecked"
 
 
 def describe(example: Arguments) -> str:
@@ -90,25 +93,38 @@ class Trial:
         return replace(outcome, diagnostics=noted)
 
     def _run(self, example: Arguments, sweeping: bool, destinations: Sequence[str]) -> Outcome:
+        if inspect.unwrap(self.reference) is inspect.unwrap(self.kernel):
+            raise _not_verified("the kernel is its own reference, which proves nothing")
         checked = check_call(self.kernel, dict(example), self.target)
         errors = [found for found in checked.diagnostics if found.severity == "error"]
         flow = read_flow(checked.traces)
-        lines = ((found.source_line or "").lstrip() for found in errors)
-        if sweeping and any(line.startswith(_REFUSALS) for line in lines):
-            raise _not_verified("the kernel refuses these sizes")
+        if sweeping and (refused := refusal(errors)):
+            raise _not_verified(f"the kernel's `{refused}`")
         if sweeping and (errors or destinations):
             self._require_consistent(example, flow, destinations)
         if errors:
             raise Rejected(errors)
         trace = checked.traces[0]
+        if isinstance(self.reference, Kernel):
+            # A rewrite may have lost a write to an argument.
+            theirs = check_call(self.reference, dict(example), self.target).traces
+            flow.written |= read_flow(theirs).written
         in_place = [name for name in example if name in flow.written]
         if trace.outputs or not trace.complete:
             returned = {output.allocation for output in trace.outputs}
             kept = {each.name for each in trace.inputs if each.allocation not in returned}
-            also = () if self.runner else tuple(name for name in in_place if name in kept)
+            also = tuple(name for name in in_place if name in kept)
             kernel = returning(self.kernel, also) if also else self.kernel
             trial = replace(self, kernel=kernel, side_effects=also)
-            return trial._compare(example, flow, trace, in_place, [], sweeping)
+            if not (self.runner and also):
+                return trial._compare(example, flow, trace, in_place, [], sweeping)
+            outcome = self._compare(example, flow, trace, in_place, [], sweeping)
+            expected = replace(trial, runner=None)._execute(example, flow, in_place)[1]
+            pairs = zip(also, expected[-len(also) :], strict=True)
+            outcome.diagnostics.extend(
+                _left_on_device(name) for name, to in pairs if to is not None
+            )
+            return outcome
         if not in_place or self.runner:
             raise _not_verified("the kernel returns no output to compare")
         trial = replace(self, kernel=returning(self.kernel, in_place))
@@ -150,11 +166,17 @@ class Trial:
             if wanted is None:
                 continue
             tolerance = self._tolerance(output, dtypes, flow)
-            difference = compare(output, _aligned(wanted, output, name), tolerance)
-            outcome.comparisons.append(_summary(describe(example), name, difference))
-            if difference.count:
-                found = self._explain(arguments, at, name, difference, tolerance)
-                outcome.diagnostics.append(found)
+            wanted = _aligned(wanted, output, name)
+            difference = compare(output, wanted, tolerance)
+            summary = _summary(describe(example), name, difference, _same_bits(output, wanted))
+            rerun = self._rerun(arguments, in_place, at, difference, tolerance)
+            if difference.count and rerun.only_outliers():
+                summary = replace(
+                    summary, status="passed", mismatches=0, region=None, outliers=difference.count
+                )
+            elif difference.count:
+                outcome.diagnostics.extend(rerun.explain(name))
+            outcome.comparisons.append(summary)
         if outcome.diagnostics or sweeping or self.runner:
             return outcome
         tolerances = [coarsened(self._tolerance(each, dtypes, flow), each) for each in outputs]
@@ -163,18 +185,17 @@ class Trial:
         for small, chosen in (True, flow.rooted), (False, () if flow.matmuls else example):
             rescaled = rescale(example, arguments, chosen, self.seed, small)
             if rescaled and (fault := self._logic_fault(rescaled, in_place, tolerances)):
-                at, difference, tolerance = fault
-                found = self._explain(rescaled, at, names[at], difference, tolerance)
-                failed = _summary(describe(example), names[at], difference)
+                name, note = names[fault.at], explain_magnitude(small)
+                failed = _summary(describe(example), name, fault.difference)
                 return Outcome(
-                    [replace(found, notes=(*found.notes, explain_magnitude(small)))],
-                    [failed if each.output == names[at] else each for each in outcome.comparisons],
+                    [replace(found, notes=(*found.notes, note)) for found in fault.explain(name)],
+                    [failed if each.output == name else each for each in outcome.comparisons],
                 )
         return outcome
 
     def _logic_fault(
         self, arguments: Arguments, in_place: list[str], tolerances: list[Tolerance]
-    ) -> tuple[int, Difference, Tolerance] | None:
+    ) -> Rerun | None:
         """Rounding, overflow and refusals do not count: the user did not ask for these values."""
         run = partial(run_simulated, self.kernel, arguments, self.target)
         with suppress(Rejected, BadReference):
@@ -186,10 +207,9 @@ class Trial:
                 wanted = _aligned(wanted, output, "")
                 tolerance = tolerances[at]
                 difference = compare(output, wanted, tolerance)
-                if difference.count:
-                    exact = arrays_in(run(Options(full_precision=True)).outputs)[at]
-                    if (difference.wrong & compare(exact, wanted, tolerance).wrong).any():
-                        return at, difference, tolerance
+                rerun = self._rerun(arguments, in_place, at, difference, tolerance)
+                if difference.count and (difference.wrong & rerun.wrong_in_full_precision).any():
+                    return rerun
         return None
 
     def _execute(
@@ -232,9 +252,15 @@ class Trial:
             raise _not_verified("the reference gives no finite value to compare with")
         return fallback
 
-    def _expect(self, arguments: Arguments, in_place: list[str]) -> list[Array | None]:
-        kernel = inspect.unwrap(self.kernel)
-        expected = call_reference(self.reference, kernel, arguments, in_place, self.side_effects)
+    def _expect(
+        self, arguments: Arguments, in_place: list[str], full_precision: bool = False
+    ) -> list[Array | None]:
+        call = inspect.unwrap(self.kernel), arguments, in_place, self.side_effects
+        if isinstance(self.reference, Kernel):
+            options = Options(full_precision=full_precision)
+            expected = simulate_reference(self.reference, *call, self.target, options)
+        else:
+            expected = call_reference(self.reference, *call)
         if all(wanted is None for wanted in expected):
             raise BadReference("the reference returns nothing")
         return expected
@@ -246,37 +272,34 @@ class Trial:
             return Tolerance(default_tolerance(output, dtypes, flow).rtol, self.atol)
         return Tolerance(self.rtol, self.atol)
 
-    def _explain(
+    def _rerun(
         self,
         arguments: Arguments,
+        in_place: list[str],
         at: int,
-        name: str,
         difference: Difference,
         tolerance: Tolerance,
-    ) -> Diagnostic:
-        def matches(returned: Any) -> bool:
-            return not compare(arrays_in(returned)[at], difference.expected, tolerance).count
-
+    ) -> Rerun:
         run = partial(run_simulated, self.kernel, arguments, self.target)
-        try:
-            traced = run(Options(provenance=True))
-            if self.runner and matches(traced.outputs):
-                cause = "device"
-            else:
-                cause = (
-                    "rounding" if matches(run(Options(full_precision=True)).outputs) else "logic"
-                )
-        except Rejected:
-            return explain_difference(name, difference, "unknown")
-        origins = traced.provenance
-        assert origins
-        writer = origins.writer(at, difference.worst)
-        return explain_difference(
-            name, difference, cause, writer, origins.first_nan, origins.first_inf
-        )
+        rounds = isinstance(self.reference, Kernel)
+        exact = partial(self._expect, arguments, in_place, True) if rounds else None
+        return Rerun(run, at, difference, tolerance, exact, bool(self.runner))
 
 
-_REFUSALS = ("assert", "raise", "kernel_assert")
+def refusal(errors: Sequence[Diagnostic]) -> str | None:
+    """The line with which a kernel turns its inputs down, if it does."""
+    lines = ((found.source_line or "").strip() for found in errors)
+    return next((line for line in lines if re.match(r"(kernel_)?assert|raise\b", line)), None)
+
+
+def _left_on_device(name: str) -> Diagnostic:
+    message = f"the kernel changes `{name}`, but only what it returns comes back from the device"
+    advice = f"return `{name}` too, from the kernel and from its reference"
+    return Diagnostic(codes.NOT_ANALYSED, "note", message, help=advice)
+
+
+def _same_bits(output: Array, wanted: Array) -> bool:
+    return output.dtype == wanted.dtype and output.tobytes() == wanted.tobytes()
 
 
 def _is_out_of_bounds(fault: Rejected | BadReference) -> bool:
@@ -297,8 +320,8 @@ def _aligned(expected: Array, output: Array, name: str) -> Array:
     return expected.reshape(output.shape)
 
 
-def _summary(inputs: str, name: str, difference: Difference) -> Comparison:
-    count = difference.count
+def _summary(inputs: str, name: str, difference: Difference, identical: bool = False) -> Comparison:
+    count, used = difference.count, float(difference.used.max())
     return Comparison(
         kernel="",
         inputs=inputs,
@@ -310,4 +333,6 @@ def _summary(inputs: str, name: str, difference: Difference) -> Comparison:
         rtol=difference.rtol,
         atol=difference.atol,
         region=difference.region if count else None,
+        tolerance_used=used if np.isfinite(used) else None,
+        identical=identical,
     )

@@ -6,8 +6,7 @@ import ast
 import json
 import os
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -28,7 +27,7 @@ from neuron_kit.check.findings import Findings
 from neuron_kit.check.locations import at_kernel, located
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.static import legacy_kernel
-from neuron_kit.diagnostic import Diagnostic, Note
+from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.failures import log_failure
 from neuron_kit.load.guard import Refused, guarded
@@ -43,8 +42,9 @@ from neuron_kit.verify.outcome import BadReference
 from neuron_kit.verify.reference import load_reference
 from neuron_kit.verify.request import Comparison, Options
 from neuron_kit.verify.samples import as_example, map_leaves
-from neuron_kit.verify.sweep import Example, sweep
-from neuron_kit.verify.trial import Outcome, Trial, describe
+from neuron_kit.verify.shapes import ShapeSweep
+from neuron_kit.verify.sweep import Example
+from neuron_kit.verify.trial import Trial, describe
 
 Send = Callable[[str, object], None]
 
@@ -59,7 +59,7 @@ class _KernelVerification:
         self._loader = Loader(request.search_paths)
         self._findings = Findings()
         self._comparisons: list[Comparison] = []
-        self._swept: list[bool | None] = []
+        self._remarks: list[Diagnostic] = []
 
     def run(self, others: Sequence[KernelSite]) -> None:
         site, target = self._site, self._plan.target
@@ -71,15 +71,16 @@ class _KernelVerification:
         elif not cases:
             message = f"`{site.name}` has no example inputs, so it was not run"
             self._stop(replace(ask_for_inputs(site, self._request), message=message))
+            if not self._reference_name():
+                self._stop(_ask_for_reference(site))
         elif not (reference := self._reference_name()):
             self._stop(_ask_for_reference(site))
         else:
             for case in cases:
                 self._try(case, reference)
-        if self._swept:
-            self._findings.add(self._placed(Diagnostic(None, "note", _tally(self._swept))))
         sources = {self._source.path: self._source, **self._loader.sources}
         status, reason, diagnostics = self._findings.conclude(sources)
+        diagnostics += map(self._placed, self._remarks)
         by = ("kit", self._options.run_by) if self._comparisons else ("kit",)
         verdict = KernelVerdict(
             self._request.file, site.name, site.line, status, target, by, reason
@@ -157,8 +158,11 @@ class _KernelVerification:
     def _verify(self, trial: Trial, example: Example) -> None:
         self._announce(example)
         outcome = trial.run(example)
-        if self._options.shapes:
-            outcome = self._sweep(trial, example, outcome)
+        if self._options.shapes and outcome.status != "unchecked":
+            sweep = ShapeSweep(trial, example, outcome, self._announce)
+            outcome = sweep.run()
+            self._remarks += sweep.remarks
+            self._send("shapes", [asdict(replace(s, kernel=self._site.name)) for s in sweep.shapes])
         self._comparisons += (replace(each, kernel=self._site.name) for each in outcome.comparisons)
         for found in outcome.diagnostics:
             self._findings.add(self._placed(found))
@@ -168,35 +172,6 @@ class _KernelVerification:
 
     def _announce(self, example: Example) -> None:
         self._send("activity", f"{self._site.name}: {describe(example)}")
-
-    def _sweep(self, trial: Trial, example: Example, given: Outcome) -> Outcome:
-        failures = {}
-        destinations = trial.destinations(example)
-
-        def passes(resized: Example) -> bool | None:
-            self._announce(resized)
-            try:
-                is_given = describe(resized) == describe(example)
-                outcome = given if is_given else trial.run(resized, True, destinations)
-            except BadReference:
-                return None
-            if outcome.status == "failed":
-                failures[describe(resized)] = outcome
-            return None if outcome.status == "unchecked" else outcome.status == "passed"
-
-        result = sweep(example, passes)
-        if result.smallest_failure is None:
-            self._swept += result.tried.values()
-            return given
-        smallest = failures[describe(result.smallest_failure)]
-        remark = Note(
-            f"this is the smallest failing shape ({_tally(result.tried.values())}); "
-            "a kernel can refuse sizes with `assert`"
-        )
-        return Outcome(
-            [replace(found, notes=(*found.notes, remark)) for found in smallest.diagnostics],
-            [*given.comparisons, *(() if smallest is given else smallest.comparisons)],
-        )
 
     def _stop(self, found: Diagnostic) -> None:
         self._findings.add(self._placed(found), complete=False)
@@ -210,14 +185,6 @@ class _KernelVerification:
             if source and found.line and not found.column
             else found
         )
-
-
-def _tally(outcomes: Iterable[bool | None]) -> str:
-    counts = Counter(outcomes)
-    return (
-        f"of {counts.total()} shapes tried, {counts[True]} passed, and the kernel or its "
-        f"reference refused {counts[None]}"
-    )
 
 
 def _top_level_names(source: Source) -> Iterator[str]:
@@ -252,6 +219,8 @@ def _blame_reference(fault: BadReference, on_save: bool) -> Diagnostic:
         return replace(found, severity="warning", help=advice, blame="environment")
     if fault.__cause__:
         found = replace(diagnose_exception(fault.__cause__), code=found.code, message=found.message)
+    if fault.at:
+        found = replace(fault.at, code=found.code, severity="error", message=found.message)
     return replace(found, help="correct the reference: the kernel has not been compared with it")
 
 
@@ -266,6 +235,8 @@ def _verify_kernels(request: CheckRequest, options: Options, send: Send) -> None
         return
     send("read", {request.file: source.digest})
     sites = choose_kernels(source, request)
+    references = {options.reference, *(f"{site.name}_reference" for site in sites)}
+    sites = [site for site in sites if site.name not in references] or sites
     send("kernels", [(site.name, site.line) for site in sites])
     for site in sites:
         others = [other for other in sites if other is not site]

@@ -120,3 +120,12 @@ def test_nothing_is_simulated_in_the_devices_place(kit, project, words, said):
     (project / "neuron-kit.yaml").write_text("version: 1\n")
     result = kit("verify", "k.py", *words, cwd=project)
     assert result.returncode == 2 and said in result.stderr, result.stderr
+
+
+def test_a_changed_argument_that_does_not_come_back_is_no_pass(verify, project):
+    kernel = KERNEL.replace("    return out", "    nisa.dma_copy(dst=a, src=left)\n    return out")
+    (project / "k.py").write_text(
+        kernel.replace("return a.astype(np.float32) + b", "a += b; return a")
+    )
+    result = verify()
+    assert result.returncode == 2 and "changes `a`" in result.stdout, result.stdout + result.stderr

@@ -98,7 +98,7 @@ def test_the_goal_is_met_only_by_a_faster_kernel(kit, tmp_path):
     assert f"### Change 1: {baseline['recommendations'][0]['title']}" in design
     right, fast, still_right, build, _ = checks(folder)
 
-    assert status(right, tmp_path) == 1  # It has no reference.
+    assert status(right, tmp_path) == 2  # It has no reference.
     file.write_text(SLOW.replace("[256,64]", "[4,4]") + REFERENCE)
     assert [status(check, tmp_path) for check in (right, fast)] == [0, 1]
     file.write_text(FULL_TILES_ONLY + REFERENCE)

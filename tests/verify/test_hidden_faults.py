@@ -135,7 +135,7 @@ def test_a_reference_whose_package_is_missing_everywhere_is_no_failure(kit, writ
     text = SQUARE.replace("AXIS", "0").replace("return x", "return same(x)")
     path = write(f"from no_such_package import same\n{text}")
     result = kit("verify", path, "--python", sys.executable)
-    assert result.returncode == 0
+    assert result.returncode == 2
     assert "unchecked: k.py:k" in result.stdout
     assert "no_such_package" in result.stdout
     assert kit("verify", path, "--reference", "misspelt").returncode == 1

@@ -77,7 +77,7 @@ def verify(kit, write):
         result = kit("verify", write(text), "--format", "json", *options)
         document = json.loads(result.stdout)
         status = document["kernels"][0]["status"]
-        assert result.returncode == (status == "failed")
+        assert result.returncode == ["passed", "failed", "unchecked"].index(status)
         return status, document
 
     return run
@@ -105,6 +105,7 @@ def test_a_correct_matmul_passes_and_a_dropped_tile_or_a_scale_off_by_2_percent_
 def test_a_pass_says_that_it_was_simulated(kit, write):
     result = kit("verify", write(MATMUL))
     assert result.returncode == 0
+    assert "% of the tolerance" in result.stdout
     assert "passed: k.py:k (compared with its reference in simulation" in result.stdout
 
 
@@ -178,7 +179,11 @@ def test_a_sweep_finds_the_smallest_ragged_shape_that_fails(verify):
 def test_a_sweep_leaves_out_sizes_that_the_kernel_refuses(verify):
     status, document = verify(kernel(f"assert x.shape[0] % 128 == 0; {DOUBLE}"), "--shapes")
     assert status == "passed"
-    assert "refused 0" not in document["diagnostics"][0]["message"]
+    by_inputs = {shape["inputs"]: shape for shape in document["shapes"]}
+    assert by_inputs["x=float32[512,64]"]["status"] == "passed"
+    assert "assert x.shape[0] % 128" in by_inputs["x=float32[129,64]"]["reason"]
+    listed = str(document["diagnostics"])
+    assert "x.shape[0]: passed 128, 256, 512, 1024; refused 1, 2, 37" in listed
 
 
 def test_a_pytorch_reference_in_another_file_is_loaded_without_its_top_level(verify, tmp_path):
@@ -261,3 +266,100 @@ def test_a_reference_may_rename_an_optional_argument(write):
 def test_a_silenced_mismatch_is_no_pass(verify):
     text = kernel(result="x").replace("src=tile)", "src=tile)  # neuron-kit: ignore[NKI701]")
     assert verify(text)[0] != "passed"
+
+
+EXP = """
+# inputs: a=bfloat16[128,512], b=bfloat16[128,512]
+@nki.jit
+def k(a, b):
+    out = nl.ndarray(a.shape, dtype=a.dtype, buffer=nl.shared_hbm)
+    tile = nl.ndarray(a.shape, dtype=nl.bfloat16, buffer=nl.sbuf)
+    nisa.tensor_tensor(dst=tile, data1=nl.load(a), data2=nl.load(b), op=nl.multiply)
+    nl.store(out, nl.exp(tile, dtype=a.dtype))
+    return out
+
+def k_reference(a, b):
+    return np.exp(a * b)
+"""
+
+
+def test_magnified_rounding_passes_but_a_slip_of_the_same_size_does_not(write):
+    exp, inputs = load_kernel(write(EXP), "k"), "a=bfloat16[128,512], b=bfloat16[128,512]"
+    runs = [exp.verify(lambda a, b: np.exp(a * b), inputs, seed=seed)[0] for seed in range(6)]
+    assert any(run.outliers for run in runs)
+
+    def slipped(a, b):
+        result = np.exp(a * b)
+        result.flat[result.argmax()] *= 1.04
+        return result
+
+    with pytest.raises(KernelError):
+        exp.verify(slipped, inputs, seed=next(at for at, r in enumerate(runs) if r.outliers))
+
+
+def test_a_sweep_notes_a_size_limit_and_counts_no_mismatched_shapes_as_refused(verify):
+    status, document = verify(
+        EXP.replace("128,512", "64,48").replace(
+            "    out =", "    assert a.shape[0] <= 128\n    out ="
+        ),
+        "--shapes",
+    )
+    assert status == "passed"
+    assert {s["reason"] for s in document["shapes"] if s["status"] == "refused"} == {
+        "the kernel's `assert a.shape[0] <= 128`"
+    }
+    (limit,) = [shape for shape in document["shapes"] if shape["status"] == "limit"]
+    assert limit["inputs"].startswith("a=bfloat16[64,")
+    assert "size limit" in str(document["diagnostics"])
+
+
+def test_a_saved_copy_of_a_kernel_is_a_reference(kit, write, tmp_path):
+    def against(text):
+        return kit("verify", write(text), "--reference", "k.py.orig:k")
+
+    write(EXP).rename(tmp_path / "k.py.orig")
+    assert "bit-identical" in against(EXP).stdout
+    wider = against(EXP.replace("dtype=nl.bfloat16", "dtype=nl.float32"))
+    assert wider.returncode == 0 and "bit-identical" not in wider.stdout
+    assert "NKI701" in against(EXP.replace("nl.multiply", "nl.add")).stdout
+    assert kit("verify", "k.py", "--reference", "k.py:k").returncode == 2
+    write(EXP.replace("nl.load(a)", "a")).rename(tmp_path / "k.py.orig")
+    broken = against(EXP).stdout
+    assert "NKI704" in broken and "--> k.py.orig:" in broken
+
+
+def test_a_reference_kernel_keeps_its_defaults_and_may_work_in_place(verify, write, tmp_path):
+    body = "nisa.tensor_scalar(dst=tile, data=tile, op0=nl.multiply, operand0=by)"
+    text = kernel(body).replace("k(x)", "k(x, by=2.0)").replace("dst=out[", "dst=x[")
+    text = text.replace("    return out\n", "")
+    write(text).rename(tmp_path / "k.py.orig")
+    assert verify(text, "--reference", "k.py.orig:k")[1]["comparisons"][0]["identical"]
+    assert verify(text.replace("2.0", "3.0"), "--reference", "k.py.orig:k")[0] == "failed"
+
+
+def test_a_rewrite_that_loses_a_write_to_an_argument_fails(verify, write, tmp_path):
+    write(kernel(f"{DOUBLE}; nl.store(x[rows], tile)")).rename(tmp_path / "k.py.orig")
+    comparisons = verify(kernel(), "--reference", "k.py.orig:k")[1]["comparisons"]
+    assert [each["status"] for each in comparisons] == ["passed", "failed"]
+
+
+def test_a_reference_that_launches_a_kernel_is_told_so(verify):
+    assert "launches a kernel" in verify(kernel(result="k(x)"))[1]["diagnostics"][0]["message"]
+
+
+def test_unwritten_and_wrong_elements_are_two_faults_and_an_empty_loop_is_named(write):
+    path = write(kernel().replace("range(0, x.shape[0],", "range(0, x.shape[0] - 127,"))
+    found = failure(path, lambda x: 3 * x, "x=float32[300,8]").diagnostics
+    assert [each.message.partition("within ")[2] for each in found] == [
+        "[256:300, 0:8]",
+        "[0:256, 0:8]",
+    ]
+    assert "no write to it is reached" in str(failure(path, lambda x: x, "x=float32[100,8]"))
+
+
+def test_only_a_folder_may_hold_kernels_without_a_reference(kit, write, tmp_path):
+    (tmp_path / "bare.py").write_text(HEADER + kernel().replace("k_reference", "other"))
+    assert kit("verify", ".").returncode == 2
+    write(kernel())
+    assert kit("verify", ".").returncode == 0
+    assert kit("verify", "k.py", "bare.py").returncode == 2
