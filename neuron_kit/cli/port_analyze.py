@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import asdict
 
 import click
@@ -10,10 +9,9 @@ import click
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.extras import require_extra
 from neuron_kit.port.model import open_model
-from neuron_kit.port.sizing import BUILT_INTO_NXDI, BYTES, size_model
+from neuron_kit.port.sizing import BUILT_INTO_NXDI, BYTES
+from neuron_kit.port.spec.survey import TOKENS, survey
 from neuron_kit.render.traits import render_analysis
-
-DEFAULT_TOKENS = 4096
 
 
 @click.command()
@@ -23,7 +21,7 @@ DEFAULT_TOKENS = 4096
 @click.option(
     "--seq-len",
     type=click.IntRange(1),
-    help=f"Tokens in the KV cache. Default: {DEFAULT_TOKENS}, or the model's limit if lower.",
+    help=f"Tokens in the KV cache. Default: {TOKENS}, or the model's limit if lower.",
 )
 @click.option("--trust-remote-code", is_flag=True, help="Run the model's own Python code.")
 @format_option()
@@ -38,17 +36,7 @@ def command(
     """Find the traits and sizes of MODEL, a Hub id or a folder, from its configuration alone."""
     require_extra("port", "port analyze")
     model = open_model(source, trust_remote_code)
-
-    from neuron_kit.port.probe import detect
-    from neuron_kit.port.tiny import hollow_model
-
-    traits = detect(model)
-    parameters = None
-    # A model that cannot be built has no size, and its traits already say why.
-    with suppress(Exception):
-        parameters = hollow_model(model.config).num_parameters()
-    tokens = seq_len or min(DEFAULT_TOKENS, traits.max_positions or DEFAULT_TOKENS)
-    sizing = size_model(traits, parameters, dtype, batch, tokens) if parameters else None
+    traits, sizing = survey(model, dtype=dtype, batch=batch, seq_len=seq_len)
     if output_format == "json":
         echo_json(
             {

@@ -14,7 +14,14 @@ def architecture(
 ) -> dict[str, str | None]:
     """Source code for each value that the model has; None where no formula was found."""
     search = Formulas(witnesses, functions)
-    return {**_sizes(search), **_numbers(search), **_layers(search)}
+    found = {**_sizes(search), **_numbers(search), **_layers(search)}
+    return found | dict.fromkeys(unread(witnesses[0].traits) & found.keys())
+
+
+def unread(traits: Traits) -> set[str]:
+    """The values that the probe could not read. Any formula for one would fit a placeholder."""
+    names = {*traits.unknown, *(name for layer in traits.layers for name in layer.unknown)}
+    return {name.removeprefix("num_") for name in names}
 
 
 def _sizes(search: Formulas) -> dict[str, str | None]:

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from neuron_kit.port.traits import Experts, Layer, Norm, Rope, Traits, Weight
 
+UNKNOWN = "unknown"
 _LAYOUTS = {
     "qkv_blocks": "its block of a fused Q, K and V",
     "qkv_groups": "its rows of each KV head's group in a fused Q, K and V",
@@ -33,30 +34,41 @@ _SPLITS = {
 
 
 def trait_rows(traits: Traits) -> Iterator[tuple[str, str]]:
-    """What the model has. A trait that it lacks gets no row."""
+    """What the model has. A trait that it lacks gets no row, unless that is unknown."""
     if not traits.layers:
         return
+    shown: set[str] = set()
+
+    def known(name: str, text: object = None) -> str:
+        shown.add(name)
+        return UNKNOWN if name in traits.unknown else str(text or getattr(traits, name))
+
     yield (
         "Size",
-        f"{len(traits.layers)} layers, hidden size {traits.hidden_size}, "
-        f"vocabulary {traits.vocab_size}",
+        f"{len(traits.layers)} layers, hidden size {known('hidden_size')}, "
+        f"vocabulary {known('vocab_size')}",
     )
-    yield "Heads", f"{traits.num_heads} query, {traits.num_kv_heads} KV, of size {traits.head_dim}"
+    heads = f"{known('num_heads')} query, {known('num_kv_heads')} KV, of size {known('head_dim')}"
+    yield "Heads", known("num_heads", heads)
     for norm in dict.fromkeys(traits.norms.values()):
         roles = (role for role, other in traits.norms.items() if other == norm)
         yield "Norm", f"{_norm(norm)}: {', '.join(roles)}"
-    yield "Residual", f"attention and MLP in {'parallel' if traits.parallel else 'sequence'}"
+    wiring = f"attention and MLP in {'parallel' if traits.parallel else 'sequence'}"
+    yield "Residual", known("parallel", wiring)
     yield from ((f"RoPE {n}", _rope(rope, traits.head_dim)) for n, rope in enumerate(traits.ropes))
-    yield "MLP", f"{'gated' if traits.gated else 'plain'}, {traits.activation}"
-    yield "Biases", ", ".join(traits.biases) or "none"
-    yield "Output head", "tied to the embedding" if traits.tied_embeddings else "its own weight"
+    form = known("gated", "gated" if traits.gated else "plain")
+    yield "MLP", f"{form}, {known('activation')}".replace(f", {UNKNOWN}", f", activation {UNKNOWN}")
+    unmapped = [f"{UNKNOWN} for unmapped weights"] * any("bias" in k for k in traits.unmapped)
+    yield "Biases", ", ".join([*traits.biases, *unmapped]) or "none"
+    head = "tied to the embedding" if traits.tied_embeddings else "its own weight"
+    yield "Output head", known("tied_embeddings", head)
     order = "after" if traits.qk_norm_after_rope else "before"
     optional = {
         "QK-norm": traits.qk_norm and f"over each {traits.qk_norm}, {order} RoPE",
         "Learned positions": traits.learned_positions and f"offset {traits.position_offset}",
         "ALiBi": traits.alibi_slopes and "one slope for each head",
         "Attention sinks": traits.sinks and "one logit for each head",
-        "Experts": traits.experts and _experts(traits.experts),
+        "Experts": traits.experts and _experts(traits.experts, "routing" not in traits.unknown),
         "Longest sequence": traits.max_positions,
     }
     yield from ((name, str(value)) for name, value in optional.items() if value)
@@ -69,6 +81,8 @@ def trait_rows(traits: Traits) -> Iterator[tuple[str, str]]:
         ("Logit multiplier", traits.logit_multiplier, 1),
     ]
     yield from ((name, f"{value:g}") for name, value, neutral in numbers if value != neutral)
+    if rest := [name for name in traits.unknown if name not in shown]:
+        yield "Unknown", ", ".join(rest)
 
 
 def layer_rows(traits: Traits) -> Iterator[tuple[str, ...]]:
@@ -77,13 +91,15 @@ def layer_rows(traits: Traits) -> Iterator[tuple[str, ...]]:
     for index, layer in enumerate(traits.layers):
         kinds[layer].append(index)
     for layer, indices in kinds.items():
-        yield (
-            _ranges(indices),
-            str(layer.window or "full"),
-            "none" if layer.rope is None else f"RoPE {layer.rope}",
-            f"{layer.scale:g}",
-            f"{'experts' if layer.sparse else 'dense'}, width {layer.intermediate_size}",
-        )
+        cells = {
+            "window": str(layer.window or "full"),
+            "rope": "none" if layer.rope is None else f"RoPE {layer.rope}",
+            "scale": f"{layer.scale:g}",
+            "sparse": "experts" if layer.sparse else "dense",
+            "intermediate_size": str(layer.intermediate_size),
+        }
+        *attention, kind, width = (cells | dict.fromkeys(layer.unknown, UNKNOWN)).values()
+        yield _ranges(indices), *attention, f"{kind}, width {width}"
 
 
 def weight_rows(traits: Traits) -> Iterator[tuple[str, ...]]:
@@ -93,6 +109,7 @@ def weight_rows(traits: Traits) -> Iterator[tuple[str, ...]]:
         split = _SPLITS.get(role, "whole")
         added_after_the_sum = kind == "bias" and split == _SPLITS["o"]
         yield name, weight.source, _taking(weight), "whole" if added_after_the_sum else split
+    yield from ((UNKNOWN, key, UNKNOWN, UNKNOWN) for key in traits.unmapped)
 
 
 def _taking(weight: Weight) -> str:
@@ -118,9 +135,10 @@ def _rope(rope: Rope, head_dim: int) -> str:
     )
 
 
-def _experts(experts: Experts) -> str:
-    text = f"best {experts.top_k} of {experts.count} by {experts.scoring}, "
-    text += "renormalised" if experts.renormalize else "not renormalised"
+def _experts(experts: Experts, routed: bool) -> str:
+    shares = "renormalised" if experts.renormalize else "not renormalised"
+    text = f"best {experts.top_k} of {experts.count}"
+    text += f" by {experts.scoring}, {shares}" if routed else f", routing {UNKNOWN}"
     if experts.shared_size:
         text += f", and a {'gated ' * experts.shared_gate}shared MLP of width {experts.shared_size}"
     return text

@@ -10,11 +10,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from neuron_kit.port.architecture import architecture
+from neuron_kit.port.analysis import Analysis, analyse
+from neuron_kit.port.architecture import architecture, unread
 from neuron_kit.port.folder import DRIVER, MODELING, Port, write_port
 from neuron_kit.port.formulas import Witness
 from neuron_kit.port.model import Model
-from neuron_kit.port.traits import Layer, Norm, Traits, Unsupported
+from neuron_kit.port.traits import READABLE, UNREAD_LAYER, Norm, Traits, Unsupported
 
 _TEMPLATES = Environment(
     loader=PackageLoader("neuron_kit.port", "templates/nxdi"),
@@ -37,24 +38,28 @@ class Generated:
 
 
 def generate(model: Model, folder: Path, force: bool = False) -> Generated:
-    from neuron_kit.port.probe import detect
-    from neuron_kit.port.tiny import tiny_config
-
-    traits = detect(model)
-    witnesses = [Witness.of(model.config, _completed(traits))]
-    if not traits.unsupported:
-        tiny = tiny_config(model.config)
-        witnesses.append(Witness.of(tiny, _completed(detect(Model(model.source, tiny)))))
-    name = "".join(map(str.capitalize, re.findall("[A-Za-z0-9]+", traits.model_type)))
-    files, gaps = _render(f"Neuron{name}", witnesses)
+    name, files, traits = draft(model, analyse(model))
     port = Port(
         folder=folder,
         model=model.source,
-        class_name=f"Neuron{name}ForCausalLM",
+        class_name=f"{name}ForCausalLM",
         revision=model.revision,
-        traits=replace(traits, unsupported=gaps).to_json(),
+        traits=traits.to_json(),
     )
-    return Generated(write_port(port, files, force), gaps)
+    return Generated(write_port(port, files, force), traits.unsupported)
+
+
+def draft(model: Model, analysis: Analysis) -> tuple[str, dict[str, str], Traits]:
+    """The prefix of the classes, the files, and the traits with the generator's own gaps too."""
+    from neuron_kit.port.tiny import tiny_config
+
+    traits = analysis.traits
+    witnesses = [Witness.of(model.config, _completed(traits))]
+    if analysis.tiny:
+        witnesses.append(Witness.of(tiny_config(model.config), _completed(analysis.tiny)))
+    name = "Neuron" + "".join(map(str.capitalize, re.findall("[A-Za-z0-9]+", traits.model_type)))
+    files, gaps = _render(name, witnesses)
+    return name, files, replace(traits, unsupported=gaps)
 
 
 def _literal(text: str) -> str:
@@ -80,10 +85,10 @@ _TEMPLATES.globals["norm_class"] = _norm_class
 
 
 def _completed(traits: Traits) -> Traits:
-    """A probe that met a gap stops halfway. The commonest decoder fills in what it left out."""
+    """A probe that met a gap stops halfway. The commonest decoder is the frame for its markers."""
     if not traits.layers:
         norms = dict.fromkeys(("attention_norm", "mlp_norm", "final_norm"), Norm("rms", 1e-6))
-        return replace(traits, layers=(Layer(scale=1.0, intermediate_size=0),), norms=norms)
+        return replace(traits, layers=(UNREAD_LAYER,), norms=norms)
     if traits.unsupported and not traits.experts:
         traits = replace(traits, layers=tuple(replace(x, sparse=False) for x in traits.layers))
     if traits.unsupported and not {"q_norm", "k_norm"} <= traits.norms.keys():
@@ -105,24 +110,43 @@ def _render(name: str, witnesses: list[Witness]) -> tuple[dict[str, str], tuple[
         gaps += tuple(
             Unsupported(key, f"No formula over the configuration was found for {key}.", MODELING)
             for key, formula in found.items()
-            if formula is None
+            if formula is None and key not in unread(traits)
         )
-    formulas = {key: formula or f'gap("{key}")' for key, formula in found.items()}
+    formulas = {
+        key: formula or f'gap("{key}, from the configuration")' for key, formula in found.items()
+    }
     context = {
         "name": name,
         "t": traits,
         "f": formulas,
         "gaps": gaps,
+        "unknown": _unknown(traits, found),
         "uses": lambda function: any(f"{function}(" in text for text in formulas.values()),
         "norm": _norm_names(traits),
         "qkv_bias": bool({"q", "k", "v"} & set(traits.biases)),
-        "windowed": formulas["window"] != "None",
+        "windowed": formulas["window"] != "None" and "window" not in unread(traits),
         "dense": not all(layer.sparse for layer in traits.layers),
     }
     files = {
         file: _TEMPLATES.get_template(f"{file}.j2").render(context) for file in (MODELING, DRIVER)
     }
     return files, gaps
+
+
+def _unknown(traits: Traits, formulas: dict[str, str | None]) -> dict[str, list[str]]:
+    """For each class of the port, what it must not take for granted.
+
+    Sizes and the activation are left out: their markers stand in place of their values.
+    """
+    names = unread(traits) - {"activation"} - (formulas.keys() - {"rope", "window", "sparse"})
+    extra = {"attention": ("rope", "window"), "mlp": ("sparse",)}
+    parts = {
+        part: [name for name in (*fields, *extra.get(part, ())) if name in names]
+        for part, fields in READABLE.items()
+    }
+    if any("norm" in gap.trait for gap in traits.unsupported) or "parallel" in names:
+        parts["layer"].append("every norm, and its place")
+    return parts
 
 
 def _norm_names(traits: Traits) -> dict[str, str]:

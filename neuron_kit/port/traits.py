@@ -18,6 +18,20 @@ from typing import Any, Literal, NamedTuple
 
 Layout = Literal["whole", "qkv_blocks", "qkv_groups", "first_half", "second_half", "even", "odd"]
 
+#: The fields of `Traits` that a probe can fail to read, by the part of the model that shows them.
+#: "routing" stands for the experts' `scoring` and `renormalize`.
+READABLE = {
+    "embedding": ("vocab_size", "hidden_size", "learned_positions", "embedding_multiplier"),
+    "attention": (
+        *("num_heads", "num_kv_heads", "head_dim", "qk_norm", "clip_qkv"),
+        *("attention_softcap", "sinks", "alibi_slopes"),
+    ),
+    "mlp": ("gated", "activation", "experts", "routing"),
+    "layer": ("parallel", "residual_multiplier"),
+    "head": ("logit_multiplier", "logit_softcap", "tied_embeddings"),
+}
+EVERYTHING = tuple(name for names in READABLE.values() for name in names)
+
 
 class Unsupported(NamedTuple):
     """Something the model does that the other traits do not describe."""
@@ -64,6 +78,11 @@ class Layer:
     window: int | None = None
     #: Whether `Traits.experts` takes the place of the MLP.
     sparse: bool = False
+    #: The fields above that could not be read. Their values mean nothing, and are null in JSON.
+    unknown: tuple[str, ...] = ()
+
+
+UNREAD_LAYER = Layer(1.0, 0, unknown=("scale", "intermediate_size", "rope", "window", "sparse"))
 
 
 @dataclass(frozen=True)
@@ -102,7 +121,7 @@ class Weight:
 
 @dataclass(frozen=True)
 class Traits:
-    """If `unsupported` is not empty, the other fields are a best effort and may be defaults."""
+    """If `unsupported` is not empty, the other fields are unproven, and some may be `unknown`."""
 
     model_type: str
     vocab_size: int = 0
@@ -157,14 +176,25 @@ class Traits:
     #: sparse layers only the router's and experts'.
     weights: dict[str, Weight] = field(default_factory=dict)
     unsupported: tuple[Unsupported, ...] = ()
+    #: Those of `READABLE` that could not be read. Their values mean nothing, and are null in JSON.
+    unknown: tuple[str, ...] = ()
+    #: The checkpoint's keys that `weights` lacks, with `{layer}` and `{expert}` to fill in.
+    unmapped: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "unsupported": [gap._asdict() for gap in self.unsupported]}
+        data = {**asdict(self), "unsupported": [gap._asdict() for gap in self.unsupported]}
+        for record in (data, *data["layers"]):
+            record.update({name: None for name in record["unknown"] if name in record})
+        if self.experts and "routing" in self.unknown:
+            data["experts"].update(scoring=None, renormalize=None)
+        return data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Traits:
+        data = _known(data, {"alibi_slopes": (), "experts": None, "unmapped": ()})
+        experts = {k: v for k, v in (data["experts"] or {}).items() if v is not None}
         nested: dict[str, Any] = {
-            "layers": tuple(Layer(**layer) for layer in data["layers"]),
+            "layers": tuple(Layer(**_known(x, vars(UNREAD_LAYER))) for x in data["layers"]),
             "norms": {role: Norm(**norm) for role, norm in data["norms"].items()},
             "ropes": tuple(
                 Rope(**{**rope, "frequencies": tuple(rope["frequencies"])})
@@ -172,8 +202,15 @@ class Traits:
             ),
             "alibi_slopes": tuple(data["alibi_slopes"]),
             "biases": tuple(data["biases"]),
-            "experts": data["experts"] and Experts(**data["experts"]),
+            "experts": Experts(**experts) if experts else None,
+            "unmapped": tuple(data["unmapped"]),
             "weights": {name: Weight(**weight) for name, weight in data["weights"].items()},
             "unsupported": tuple(Unsupported(**gap) for gap in data["unsupported"]),
         }
         return cls(**{**data, **nested})
+
+
+def _known(record: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    unknown = tuple(record.get("unknown", ()))
+    known = {name: value for name, value in record.items() if name not in unknown}
+    return {**defaults, **known, "unknown": unknown}

@@ -1,6 +1,7 @@
 """`port analyze` on a 70-billion-parameter configuration, against the imports that it needs."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -44,7 +45,11 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
 def _seconds(expected: str, *arguments: str) -> float:
     started = time.perf_counter()
-    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+    # In a fresh home, no earlier analysis is found.
+    with tempfile.TemporaryDirectory() as home:
+        env = os.environ | {"NEURON_KIT_HOME": home}
+        command = [sys.executable, *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, env=env)
     if result.returncode or expected not in result.stdout:
         raise SystemExit(f"the wrong output, so no figure:\n{result.stdout}{result.stderr}")
     return time.perf_counter() - started

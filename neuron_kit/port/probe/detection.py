@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,27 +10,40 @@ import torch
 
 from neuron_kit.errors import KitError
 from neuron_kit.port.model import Model
-from neuron_kit.port.probe.fitting import Gap
+from neuron_kit.port.probe.fitting import Gap, location, template
 from neuron_kit.port.probe.hollow import decoder_layers, expert_block, first
 from neuron_kit.port.probe.mlp import fit_routing
 from neuron_kit.port.probe.reference import Reference
 from neuron_kit.port.probe.structure import read_traits
 from neuron_kit.port.probe.weights import canonical_weights, entries
 from neuron_kit.port.tiny import hollow_model, short_windows, tiny_model
-from neuron_kit.port.traits import Traits, Unsupported
+from neuron_kit.port.traits import EVERYTHING, Traits, Unsupported
 
 #: The largest logit error, as a share of the largest logit. Rounding alone gives about 1e-6.
 TOLERANCE = 2e-5
 _TOKENS = 24
 #: These grow with the model. Every other trait must be the same in the tiny one.
 _SIZED = {"vocab_size", "hidden_size", "num_heads", "num_kv_heads", "head_dim", "layers", "ropes"}
-_SIZED |= {"alibi_slopes", "experts", "unsupported"}
+_SIZED |= {"alibi_slopes", "experts", "unsupported", "unknown"}
 
 
 def detect(model: Model) -> Traits:
     """Never raises for a model that is merely unusual: see `Traits.unsupported`."""
+    # The probe is thousands of small operations. On a busy machine, each would wait for a whole
+    # time slice of its slowest thread.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        traits, hollow = _detect(model)
+    finally:
+        torch.set_num_threads(threads)
+    return _with_unmapped(traits, hollow) if traits.unsupported and hollow else traits
+
+
+def _detect(model: Model) -> tuple[Traits, Any]:
+    """The traits, and the hollow model if one was built."""
     config = model.config
-    traits = Traits(config.model_type)
+    traits, hollow = Traits(config.model_type, unknown=EVERYTHING), None
     source = type(config).__module__.replace(".", "/").replace("configuration_", "modeling_")
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
@@ -41,7 +55,8 @@ def detect(model: Model) -> Traits:
                     "part of a larger model. Save it alone, and port that."
                 )
                 whole = Unsupported("multimodal", why, f"{source}.py:1")
-                return _with(replace(text, model_type=config.model_type), whole, *text.unsupported)
+                text = replace(text, model_type=config.model_type)
+                return _with(text, whole, *text.unsupported), None
             hollow = _hollow(config)
             _refuse_recurrence(hollow)
             tiny = tiny_model(config)
@@ -49,10 +64,10 @@ def detect(model: Model) -> Traits:
             paired = block is not None and _returns_pair(tiny, block[1])
             traits = read_traits(config, hollow, paired)
             if traits.unsupported:
-                return traits
+                return traits, hollow
             small = read_traits(tiny.config, hollow_model(tiny.config), paired)
             if small.unsupported:
-                return _with(traits, *small.unsupported)
+                return _with(traits, *small.unsupported), hollow
             _check_weights(small, tiny)
             if block:
                 small = fit_routing(small, tiny, *block)
@@ -60,13 +75,31 @@ def detect(model: Model) -> Traits:
             _check_logits(small, tiny)
             _check_alike(traits, small, tiny)
         except Gap as gap:
-            return _with(traits, gap.unsupported)
+            return _with(traits, gap.unsupported), hollow
         # A model's code may fail in any way when it is shrunk or hollowed.
         except Exception as error:
             cause = error if isinstance(error, KitError) else f"{type(error).__name__}: {error}"
             why = f"The model could not be probed. {str(cause).strip().splitlines()[0]}"
-            return _with(traits, Unsupported("architecture", why, f"{source}.py:1"))
-    return traits
+            return _with(traits, Unsupported("architecture", why, f"{source}.py:1")), hollow
+    return traits, hollow
+
+
+def _with_unmapped(traits: Traits, hollow: Any) -> Traits:
+    """Whatever the gaps are called, no tensor of the checkpoint goes unmentioned."""
+    state = hollow.state_dict(keep_vars=True)
+    names = {key: re.sub(r"(?<=experts)\.\d+\.", ".{expert}.", template(key)) for key in state}
+    sources = {weight.source for weight in traits.weights.values()}
+    used = {id(state[key]) for key, name in names.items() if {key, name} & sources}
+    left = [key for key, x in state.items() if id(x) not in used and x.is_floating_point()]
+    if not left:
+        return traits
+    unmapped = tuple(dict.fromkeys(names[key] for key in left))
+    owner = hollow.get_submodule(left[0].rpartition(".")[0])
+    # The source of a plain Linear or Embedding would tell the reader nothing.
+    place = location(hollow.base_model if type(owner).__module__.startswith("torch.") else owner)
+    gap = Unsupported("extra weights", f"No trait accounts for {', '.join(unmapped)}.", place)
+    others = (other for other in traits.unsupported if other.trait != gap.trait)
+    return replace(traits, unmapped=unmapped, unsupported=(*others, gap))
 
 
 def _with(traits: Traits, *gaps: Unsupported) -> Traits:
@@ -102,7 +135,8 @@ def _with_routing(traits: Traits, small: Traits) -> Traits:
     assert traits.experts and small.experts
     routing = {"scoring": small.experts.scoring, "renormalize": small.experts.renormalize}
     experts = replace(traits.experts, **routing)  # type: ignore[arg-type]
-    return replace(traits, experts=experts, activation=small.activation)
+    unknown = tuple(name for name in traits.unknown if name not in ("routing", "activation"))
+    return replace(traits, experts=experts, activation=small.activation, unknown=unknown)
 
 
 def _check_weights(traits: Traits, tiny: Any) -> None:

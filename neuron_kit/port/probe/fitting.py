@@ -6,6 +6,8 @@ import inspect
 import itertools
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -84,7 +86,19 @@ class Findings:
             self.agree(self.values, trait, value, module)
 
     def gap(self, gap: Gap) -> None:
-        self.gaps.setdefault(gap.unsupported.trait, gap.unsupported)
+        """One entry for each trait, with every distinct explanation."""
+        new = gap.unsupported
+        old = self.gaps.setdefault(new.trait, new)
+        if new.explanation not in old.explanation:
+            self.gaps[new.trait] = old._replace(explanation=f"{old.explanation} {new.explanation}")
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """A gap ends this block only, so that it hides no other finding."""
+        try:
+            yield
+        except Gap as gap:
+            self.gap(gap)
 
     def weight(self, role: str, weight: Weight, in_layer: bool = True) -> None:
         name = "layers.{layer}." + role if in_layer else role
@@ -121,6 +135,5 @@ def _fit_norm(event: Event) -> Norm:
             norm = Norm(kind, eps, offset, weight is not None, bias is not None)
             if same(normalize(x, norm, weight, bias), seen):
                 return norm
-    raise Gap(
-        "norm", f"{event.name} is not an RMSNorm or LayerNorm with one vector of scales.", module
-    )
+    why = f"{template(event.name)} is not an RMSNorm or LayerNorm with one vector of scales."
+    raise Gap("norm", why, module)

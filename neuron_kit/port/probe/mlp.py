@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -34,10 +37,18 @@ _ROLES: list[tuple[str, str, dict[str, Any]]] = [
 ]
 
 
-def read_mlp(found: Findings, module: Any, linears: list[Event]) -> int:
-    """Returns its width."""
+def mlp_width(linears: list[Event]) -> int | None:
+    """None unless the projections agree on one."""
     *ups, down = linears
     width = down.input.shape[-1]
+    return width if ups and all(up.output.shape[-1] in (width, 2 * width) for up in ups) else None
+
+
+def read_mlp(found: Findings, module: Any, linears: list[Event], norms: list[Event]) -> None:
+    *ups, down = linears
+    width = down.input.shape[-1]
+    # A norm inside the MLP is a gap in the layer's wiring, and must not hide the activation.
+    inner = next((n.input for n in norms if same(n.output, down.input, 0)), down.input)
     forms: list[dict[str, tuple[Event, Layout]]] = []
     if len(ups) == 2:
         forms = [{"gate": (a, "whole"), "up": (b, "whole")} for a, b in (ups, ups[::-1])]
@@ -45,14 +56,31 @@ def read_mlp(found: Findings, module: Any, linears: list[Event]) -> int:
         forms = [{"gate": (ups[0], a), "up": (ups[0], b)} for a, b in _FUSED]
     elif len(ups) == 1:
         forms = [{"up": (ups[0], "whole")}]
-    for form, (name, activate) in itertools.product(forms, ACTIVATIONS.items()):
+    for (name, activate), form in itertools.product(_activations(module), forms):
         parts = [select(e.output.reshape(LENGTH, -1).T, at, "", 0, 0).T for e, at in form.values()]
-        if same(activate(parts[0]) * (parts[1] if "gate" in form else 1), down.input, 5e-6):
-            found.note(module, activation=name, gated="gate" in form)
+        if same(activate(parts[0]) * (parts[1] if "gate" in form else 1), inner, 5e-6):
+            found.note(module, gated="gate" in form)
             for role, (event, layout) in {**form, "down": (down, "whole")}.items():
                 found.map(role, event, layout)
-            return width
+            if name not in ACTIVATIONS:
+                raise Gap("MLP", f"Its activation, {name}, is not a known one.", module)
+            found.note(module, activation=name)
+            return
     raise Gap("MLP", "The MLP is not a plain or gated one with a known activation.", module)
+
+
+def _activations(module: Any) -> Iterator[tuple[str, Callable[[Any], Any]]]:
+    """The known ones, then the MLP's own modules, which show its form if not its formula."""
+    yield from ACTIVATIONS.items()
+    for child in module.children():
+        if all(parameter.numel() == 1 for parameter in child.parameters()):
+            yield type(child).__name__, partial(_applied, child)
+
+
+def _applied(module: Any, x: torch.Tensor) -> torch.Tensor:
+    with suppress(Exception):  # It may be no activation at all.
+        return first(module.forward(x.clone())).view_as(x)
+    return x * torch.nan
 
 
 def read_experts(found: Findings, event: Event) -> int:
@@ -74,6 +102,8 @@ def read_experts(found: Findings, event: Event) -> int:
     shared_size = shapes.get("shared.down.weight", [0])[-1]
     gate = "shared_router.weight" in shapes
     found.note(event.module, experts=Experts(router[0], top_k, "softmax", True, shared_size, gate))
+    if "experts.{expert}.gate.weight" in shapes:
+        found.values.setdefault("gated", True)
     return int(down[-1])
 
 

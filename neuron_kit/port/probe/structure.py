@@ -7,12 +7,12 @@ from typing import Any
 
 from torch import Tensor
 
-from neuron_kit.port.probe.attention import Attention, read_attention
-from neuron_kit.port.probe.fitting import Findings, Gap, ratio, same
+from neuron_kit.port.probe.attention import read_attention
+from neuron_kit.port.probe.fitting import Findings, Gap, ratio, same, template
 from neuron_kit.port.probe.hollow import Event, Trace
-from neuron_kit.port.probe.mlp import read_experts, read_mlp
+from neuron_kit.port.probe.mlp import mlp_width, read_experts, read_mlp
 from neuron_kit.port.tiny import WINDOWS, randomise, setting
-from neuron_kit.port.traits import Layer, Traits, Weight
+from neuron_kit.port.traits import EVERYTHING, UNREAD_LAYER, Layer, Traits, Weight
 
 _BIASED = ("q", "k", "v", "o", "gate", "up", "down", "router", "head")
 
@@ -29,25 +29,27 @@ def read_traits(config: Any, model: Any, paired_experts: bool) -> Traits:
     trace = Trace(on_layer, paired_experts)
     logits = trace.run(model)
     for read in (_read_embedding, _read_head):
-        try:
+        with found.apart():
             read(found, trace.outer, logits)
-        except Gap as gap:
-            found.gap(gap)
     windows = {short: setting(config, (name,)) for name, short in WINDOWS.items()}
-    for layer in layers:
-        if layer.window and not windows.get(layer.window):
+    for index, layer in enumerate(layers):
+        layers[index] = replace(layer, window=windows.get(layer.window or 0))
+        if layer.window and not layers[index].window:
             why = "The attention mask is neither causal nor a sliding window."
             found.gap(Gap("attention mask", why, model))
+            layers[index] = replace(layers[index], unknown=(*layer.unknown, "window"))
+    read_as_absent = () if any(x.sparse for x in layers) else ("experts", "routing")
     biased = {name.split(".")[-2] for name in found.weights if name.endswith(".bias")}
     return Traits(
         config.model_type,
         max_positions=_max_positions(config),
-        layers=tuple(replace(layer, window=windows.get(layer.window or 0)) for layer in layers),
+        layers=tuple(layers),
         norms=found.norms,
         ropes=tuple(found.ropes),
         biases=tuple(role for role in _BIASED if role in biased),
         weights=found.weights,
         unsupported=tuple(found.gaps.values()),
+        unknown=tuple(n for n in EVERYTHING if n not in (*found.values, *read_as_absent)),
         **found.values,
     )
 
@@ -62,7 +64,6 @@ def _max_positions(config: Any) -> int | None:
 
 def _read_layer(found: Findings, layer: Event, events: list[Event]) -> Layer:
     """Attention, MLP and wiring are read apart, so that one gap does not hide another."""
-    attention, width = Attention(1.0, None, None), 0
     kinds = [event.kind for event in events]
     try:
         start, softmax = kinds.index("linear"), kinds.index("softmax")
@@ -73,26 +74,27 @@ def _read_layer(found: Findings, layer: Event, events: list[Event]) -> Layer:
     except (ValueError, IndexError):
         why = "A layer is not softmax attention followed by an MLP."
         found.gap(Gap("layer", why, layer.module))
-        return Layer(1.0, 0)
+        return UNREAD_LAYER
 
     def owner(event: Event) -> Any:
         return found.model.get_submodule(event.name.rpartition(".")[0])
 
-    try:
+    read: dict[str, Any] = {"sparse": sparse}
+    norms = [event for event in events[:start] + events[mixed:] if event.kind == "norm"]
+    with found.apart():
         found.map("o", events[end])
-        attention = read_attention(found, owner(events[start]), events[start : mixed + 1])
-    except Gap as gap:
-        found.gap(gap)
-    try:
-        width = read_experts(found, mlp[0]) if sparse else read_mlp(found, owner(mlp[0]), mlp)
-    except Gap as gap:
-        found.gap(gap)
-    try:
-        norms = [event for event in events[:start] + events[mixed:] if event.kind == "norm"]
+        read |= vars(read_attention(found, owner(events[start]), events[start : mixed + 1]))
+    with found.apart():
+        if sparse:
+            read["intermediate_size"] = read_experts(found, mlp[0])
+        else:
+            if width := mlp_width(mlp):
+                read["intermediate_size"] = width
+            read_mlp(found, owner(mlp[0]), mlp, norms)
+    with found.apart():
         _read_wiring(found, layer, norms, (events[start], events[end]), (mlp[0], mlp[-1]))
-    except Gap as gap:
-        found.gap(gap)
-    return Layer(attention.scale, width, attention.rope, attention.window, sparse)
+    unknown = tuple(name for name in UNREAD_LAYER.unknown if name not in read)
+    return replace(UNREAD_LAYER, **read, unknown=unknown)
 
 
 def _read_wiring(
@@ -113,10 +115,17 @@ def _read_wiring(
         }
         role = next((role for role, fits in roles.items() if fits and role not in placed), None)
         if role is None:
-            why = f"{norm.name} is neither just before nor just after attention or the MLP."
-            raise Gap("norm placement", why, layer.module)
+            fed = [step for step in (attention[1], mlp[1]) if same(norm.output, step.input, 0)]
+            where = (
+                f"is a norm on the input of {fed[0].name.rpartition('.')[2]}, which no trait has"
+                if fed
+                else "is neither just before nor just after attention or the MLP"
+            )
+            found.gap(Gap("norm placement", f"{template(norm.name)} {where}.", layer.module))
+            continue
         placed[role] = norm
-        found.norm(role, norm)
+        with found.apart():
+            found.norm(role, norm)
     source = placed.get("mlp_norm", mlp[0]).input
     parallel = same(source, layer.input, 0) or same(source, attention[0].input, 0)
     added = (
@@ -150,12 +159,12 @@ def _read_embedding(found: Findings, events: list[Event], _: Tensor) -> None:
         found.norm("embedding_norm", entry)
     if len(tables) == 2:
         x = x - tables[1].output.flatten()
-        found.note(model, learned_positions=True, position_offset=int(tables[1].input.min()))
+        found.note(model, position_offset=int(tables[1].input.min()))
         found.weight("positions.weight", Weight(tables[1].name), in_layer=False)
     multiplier = found.snap(ratio(x, tables[0].output))
     if not same(tables[0].output * multiplier, x):
         raise gap
-    found.note(model, embedding_multiplier=multiplier)
+    found.note(model, embedding_multiplier=multiplier, learned_positions=len(tables) == 2)
 
 
 def _read_head(found: Findings, events: list[Event], logits: Tensor) -> None:
