@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 
 from neuron_kit.cli.options import echo_json, format_option
-from neuron_kit.port.cpu import install
+from neuron_kit.cli.port_options import nxdi_options
+from neuron_kit.port.cpu import find_nxdi, install
 from neuron_kit.port.cpu.environment import setup_folder, setup_python
 
 
@@ -20,8 +21,16 @@ from neuron_kit.port.cpu.environment import setup_folder, setup_python
 )
 @click.option("--force", is_flag=True, help="Build it again even if it works.")
 @click.option("--dry-run", is_flag=True, help="Show the commands, and run none.")
+@nxdi_options
 @format_option()
-def command(wheels: Path | None, force: bool, dry_run: bool, output_format: str) -> None:
+def command(
+    wheels: Path | None,
+    force: bool,
+    dry_run: bool,
+    nxdi: Path | None,
+    nxd: Path | None,
+    output_format: str,
+) -> None:
     """Install NxD Inference into an environment of its own, without the binary SDK."""
     if dry_run:
         commands = [step.command for step in install.steps(setup_folder() / "env-NEW", wheels)]
@@ -30,11 +39,19 @@ def command(wheels: Path | None, force: bool, dry_run: bool, output_format: str)
         else:
             click.echo("\n".join(map(shlex.join, commands)))
         return
-    present = None if force or wheels else install.installed_version()
+    wanted = force or wheels
+    sources = find_nxdi(nxdi, nxd) if (nxdi or nxd) and not wanted else None
+    if sources:
+        present: str | None = install.version_of(sources)
+    else:
+        present = None if wanted else install.installed_version()
     version = present or install.install(wheels, lambda line: click.echo(line, err=True))
     status = "unchanged" if present else "installed"
+    python = sources.python if sources else setup_python()
     if output_format == "json":
-        echo_json({"status": status, "nxdi": version, "python": setup_python()})
+        echo_json({"status": status, "nxdi": version, "python": python})
+    elif sources:
+        click.echo(f"Nothing to install: NxD Inference {version} runs from {sources.folders[0]}")
     else:
         already = "already " if present else ""
-        click.echo(f"NxD Inference {version} is {already}installed for {setup_python()}")
+        click.echo(f"NxD Inference {version} is {already}installed for {python}")

@@ -17,8 +17,11 @@ from neuron_kit.extras import require_extra
 from neuron_kit.files import write_atomically
 from neuron_kit.port import proofs
 from neuron_kit.port.cpu import Entry, NxdiMissingError, Runner, find_nxdi
+from neuron_kit.port.cpu.install import release_note
 from neuron_kit.port.folder import Port, open_port
+from neuron_kit.port.gaps import open_gaps
 from neuron_kit.port.verify import DEGREES, Run, Verdict, verify
+from neuron_kit.render.text import printable
 
 _EXIT = {"passed": 0, "failed": 1, "unchecked": 2}
 _MOST_RANKS = 64
@@ -83,12 +86,18 @@ def command(
     code = proofs.code_digest(port) if port else None
     revision = port.revision if port and not model else None
     try:
-        # First, so that its imports overlap this process's.
-        runner = Runner(find_nxdi(nxdi, nxd))
+        found = find_nxdi(nxdi, nxd)
     except NxdiMissingError as error:
         _finish(Verdict([], str(error)), {}, output_format)
         return
+    step: proofs.Step = "verify-real" if real_weights else "verify"
+    if port and (gaps := open_gaps(port.modeling)):
+        reason = "the port cannot load until the gaps above are closed"
+        proofs.record(port, step, False, "its gaps are open", code)
+        _finish(Verdict([], reason, gaps), {}, output_format)
 
+    # First, so that its imports overlap this process's.
+    runner = Runner(found)
     with runner, tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
         os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
         from neuron_kit.port import trial as trials
@@ -108,13 +117,13 @@ def command(
             "model": source,
             "weights": "real" if real_weights else "tiny",
             "nxdi": runner.version(),
+            "nxdi_note": release_note(runner.version()),
             "reference_text": trial.continuation,
         }
 
     in_full = degrees[0] == 1 and len(degrees) > 1 and new_tokens >= trials.NEW_TOKENS
     decided = verdict.status == "failed" or (verdict.status == "passed" and in_full)
     if port and decided and not model and not class_name:
-        step: proofs.Step = "verify-real" if real_weights else "verify"
         proofs.record(port, step, verdict.status == "passed", _summary(verdict), code)
     _finish(verdict, facts, output_format)
 
@@ -139,19 +148,24 @@ def _finish(verdict: Verdict, facts: dict[str, str | None], output_format: str) 
 
 
 def _lines(verdict: Verdict, facts: dict[str, str | None]) -> list[str]:
-    lines = []
+    lines = [printable(gap) for gap in verdict.gaps]
     if facts:
         lines.append(
             f"{facts['model']}, {facts['weights']} weights, float32, "
             f"NxD Inference {facts['nxdi']} on the CPU"
         )
+    said: list[str] = []
     for run in verdict.runs:
         lines.append(f"  tp={run.tp}  {run.status:<9} {_figures(run)}".rstrip())
-        lines += [f"        {problem}" for problem in run.problems]
+        repeated = run.problems and run.problems == said
+        lines += [f"        {problem}" for problem in (["the same"] if repeated else run.problems)]
+        said = run.problems
     if facts.get("reference_text"):
         lines.append(f"  Hugging Face continues: {facts['reference_text']!r}")
+    if note := facts.get("nxdi_note"):
+        lines.append(note)
     lines.append(f"{verdict.status}: {_summary(verdict)}")
-    if verdict.status == "failed":
+    if any(run.status == "failed" and run.prefill_error is not None for run in verdict.runs):
         lines.append("`neuron-kit equivalence` names the first module that diverges.")
     return lines
 
@@ -175,4 +189,4 @@ def _summary(verdict: Verdict) -> str:
         error = verdict.max_logit_error
         return f"logit error {error:.1e} at {degrees}, and every weight is accounted for"
     first = next(run for run in verdict.runs if run.status == verdict.status)
-    return f"at tp={first.tp}, {first.problems[0].splitlines()[0]}"
+    return f"at tp={first.tp}, {first.problems[0].splitlines()[0].removesuffix(':')}"

@@ -38,11 +38,13 @@ class Verdict:
     runs: list[Run]
     #: Why nothing ran, if so.
     reason: str | None = None
+    #: What the port's source still marks as missing. Such a port cannot load.
+    gaps: list[str] = field(default_factory=list)
 
     @property
     def status(self) -> Status:
         statuses = {run.status for run in self.runs}
-        if "failed" in statuses:
+        if "failed" in statuses or self.gaps:
             return "failed"
         return "passed" if statuses == {"passed"} else "unchecked"
 

@@ -226,6 +226,7 @@ def test_the_command_proves_the_code_that_it_ran(port):
     report = json.loads(result.stdout)
     assert (report["status"], report["first_divergence"]) == ("passed", None)
     assert report["max_logit_error"] < 1e-4
+    assert report["nxdi_note"].startswith("This ran NxD Inference 0.0.1. For the device steps")
     assert proofs.proven(port) == {"verify"}
 
 

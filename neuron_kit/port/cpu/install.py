@@ -19,7 +19,8 @@ from neuron_kit.port.cpu.runner import Runner
 
 AWS_INDEX = "https://pip.repos.neuron.amazonaws.com"
 #: The final releases, from Neuron 2.31.
-RELEASES = (f"{NXDI}==0.10.18399", f"{NXD}==0.19.28492")
+NXDI_VERSION = "0.10.18399"
+RELEASES = (f"{NXDI}=={NXDI_VERSION}", f"{NXD}==0.19.28492")
 #: What the two import, apart from the packages that have stand-ins.
 LIBRARIES = (
     "transformers==4.57.*",
@@ -66,7 +67,7 @@ def installed_version() -> str | None:
     if not setup_python().is_file():
         return None
     try:
-        return _version(setup_python())
+        return version_of(Nxdi(str(setup_python())))
     except KitError:
         return None
 
@@ -82,7 +83,7 @@ def install(wheels: Path | None, progress: Callable[[str], None]) -> str:
                 progress(step.title)
                 _take(step)
             progress("Importing NxD Inference")
-            version = _version(environment / "bin" / "python")
+            version = version_of(Nxdi(str(environment / "bin" / "python")))
             (environment / "link").symlink_to(environment.name)
             (environment / "link").replace(current)
         finally:
@@ -104,6 +105,16 @@ def _take(step: Step) -> None:
         )
 
 
-def _version(python: Path) -> str:
-    with Runner(Nxdi(str(python))) as runner:
+def version_of(nxdi: Nxdi) -> str:
+    with Runner(nxdi) as runner:
         return runner.version()
+
+
+def release_note(version: str) -> str | None:
+    """A pass on one release of NxDI says less about another."""
+    if version.split(".")[:2] == NXDI_VERSION.split(".")[:2]:
+        return None
+    return (
+        f"This ran NxD Inference {version}. For the device steps, Neuron 2.31 has {NXDI_VERSION}, "
+        "and Trn1 and Inf2 need 0.8. If yours differs, verify again with that one."
+    )

@@ -29,7 +29,8 @@ def plan(
             (
                 "It goes into an environment of its own, without the binary SDK.",
                 "If AWS's index is out of reach, ask the user for wheels (`--wheels`), or for "
-                "source folders to give the later checks (`--nxdi` and `--nxd`).",
+                "source folders. With those in `NEURON_KIT_NXDI` and `NEURON_KIT_NXD`, it "
+                "installs nothing.",
             ),
             "3.4",
             ("port", "setup"),
@@ -97,7 +98,8 @@ def _gap(gap: Unsupported, number: int, count: int, verify: tuple[str, ...]) -> 
     steps = (
         f"The analysis says: {prose(gap.explanation)}",
         f"Start at {code(gap.location)}, and read the Original in the installed `transformers`.",
-        "Implement it in `modeling.py`, with its weights. Only then delete its entry in `GAPS`.",
+        "Implement it in `modeling.py`, with its weights. Only then delete its entry in `GAPS`, "
+        "and its calls of `gap()`.",
     )
     outcome = "reports `passed`" + (", once the last gap is closed" if number < count else "")
     return Task(f"Implement {code(gap.trait)}", steps, f"1.2, 1.{number + 2}", verify, outcome)

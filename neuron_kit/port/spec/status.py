@@ -16,6 +16,7 @@ from neuron_kit.port.folder import Port
 from neuron_kit.port.spec.plan import plan
 from neuron_kit.specs.store import SPECS, read_page
 
+_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 _WORST_FIRST = ("failed", "stale", "open", "proven")
 _TASK = re.compile(r"^[ \t]*[-*] \[(.)\]\*? (\d+(?:\.\d+)*)\.? +(.*)", re.M)
 _CHECK = re.compile(rf"Check: (`+) ?(?:sh {re.escape(LAUNCHER.as_posix())}|neuron-kit) (.*?) ?\1")
@@ -30,6 +31,8 @@ class TaskStatus:
     detail: str
     ticked: bool
     check: tuple[str, ...]
+    #: What the user must supply before the check can run.
+    needs: str | None = None
 
     @property
     def falsely_ticked(self) -> bool:
@@ -60,14 +63,20 @@ class _Listed:
     check: tuple[str, ...]
 
 
-def port_status(port: Port, workspace: Path) -> PortStatus:
+def port_status(port: Port, workspace: Path, nxdi_sources: bool = False) -> PortStatus:
     """The tasks are those of the spec whose checks name this port, or else the usual ones."""
     spec, listed = next(_specs(port, workspace), (None, _usual_tasks(port)))
     code = proofs.code_digest(port)
     tasks = []
     for task in listed:
-        state, detail = _judge(task.check, port, workspace, code)
-        tasks.append(TaskStatus(task.number, task.title, state, detail, task.ticked, task.check))
+        if task.check[:2] == ("port", "setup"):
+            state, detail = _set_up(port, code, nxdi_sources)
+        else:
+            state, detail = _judge(task.check, port, workspace, code)
+        needs = None if state in ("proven", "untracked") else _needs(task.check, port)
+        tasks.append(
+            TaskStatus(task.number, task.title, state, detail, task.ticked, task.check, needs)
+        )
     return PortStatus(spec, tuple(tasks))
 
 
@@ -105,8 +114,6 @@ def _names(check: Sequence[str], port: Port, workspace: Path) -> bool:
 
 
 def _judge(check: tuple[str, ...], port: Port, workspace: Path, code: str) -> tuple[str, str]:
-    if check[:2] == ("port", "setup"):
-        return _set_up(port, code)
     if _names(check, port, workspace):
         if check[:2] == ("port", "generate"):
             return ("proven", "") if port.modeling.is_file() else ("open", f"no {port.module}")
@@ -116,7 +123,19 @@ def _judge(check: tuple[str, ...], port: Port, workspace: Path, code: str) -> tu
     return "untracked", "its check leaves no proof on this port"
 
 
-def _set_up(port: Port, code: str) -> tuple[str, str]:
+def _needs(check: tuple[str, ...], port: Port) -> str | None:
+    on_device = check[:2] in (("port", "compile"), ("port", "run"))
+    elsewhere = any(word.startswith("--model") for word in check)
+    reads = (on_device or "--real-weights" in check) and not elsewhere
+    folder = Path(port.model)
+    if reads and folder.is_dir() and not any(any(folder.glob(name)) for name in _WEIGHTS):
+        return f"the model's weights, which {port.model} lacks"
+    return None
+
+
+def _set_up(port: Port, code: str, nxdi_sources: bool) -> tuple[str, str]:
+    if nxdi_sources:
+        return "proven", "its source folders are named"
     if setup_python().is_file():
         return "proven", ""
     steps: tuple[proofs.Step, ...] = ("verify", "verify-real")
