@@ -26,7 +26,7 @@ from neuron_kit.check.cases import (
 from neuron_kit.check.findings import Findings
 from neuron_kit.check.locations import at_kernel, located
 from neuron_kit.check.request import CheckRequest
-from neuron_kit.check.static import legacy_kernel
+from neuron_kit.check.static import kernel_findings, legacy_kernel
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.failures import log_failure
@@ -80,6 +80,10 @@ class _KernelVerification:
                 self._try(case, reference)
         sources = {self._source.path: self._source, **self._loader.sources}
         status, reason, diagnostics = self._findings.conclude(sources)
+        if status == "failed" and not self._comparisons and not site.legacy:
+            # The run stopped early, and the source may show the faults that lie behind.
+            self._findings.add_static(kernel_findings(None, self._source, site, target, sources))
+            status, reason, diagnostics = self._findings.conclude(sources)
         diagnostics += map(self._placed, self._remarks)
         by = ("kit", self._options.run_by) if self._comparisons else ("kit",)
         verdict = KernelVerdict(
