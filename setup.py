@@ -129,9 +129,12 @@ class Environment:
         if result.returncode >= 0:
             self.unfinished.unlink()
         if result.returncode != 0:
+            cure = "It needs PyPI, or a mirror named in PIP_INDEX_URL."
+            if re.search("No space left on device|Disk quota exceeded", result.stdout):
+                cure = f"Make room in {self.folder.parent} and in {tempfile.gettempdir()}."
             raise SetupError(
                 f"pip could not install the kit:\n{last_lines(result)}\n"
-                "It needs PyPI, or a mirror named in PIP_INDEX_URL. The workspace was not changed."
+                f"{cure} The workspace was not changed."
             )
 
     def create(self) -> None:

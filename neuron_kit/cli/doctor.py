@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from neuron_kit.cli.options import echo_json, format_option
+from neuron_kit.cli.output import use_color
 from neuron_kit.errors import KitError
 from neuron_kit.feedback import control, evidence
 from neuron_kit.render.text import printable
@@ -61,7 +62,7 @@ def command(folder: Path, canary: bool, sdk: str | None, output_format: str) -> 
         echo_json({"healthy": healthy, "workspace": workspace, "findings": listed})
     else:
         for topic, finding in findings:
-            click.echo(_render(topic, finding))
+            click.echo(_render(topic, finding), color=use_color())
     sys.exit(0 if healthy else 2)
 
 

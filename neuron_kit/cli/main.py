@@ -5,12 +5,15 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from neuron_kit import __version__
 from neuron_kit.errors import KitError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 #: Each name is a module of this package with a `command`. Listing them imports none.
 COMMANDS = {
@@ -35,6 +38,7 @@ COMMANDS = {
     "status": "Show the current verdict on every kernel in the workspace.",
     "hook": "Answer an agent's hook event.",
     "mcp": "Serve the kit's tools to an MCP client.",
+    "completion": "Print the script that completes commands in bash, zsh or fish.",
 }
 
 
@@ -58,6 +62,17 @@ class LazyCommands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(self._table.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """From the table: a group's own method would import every command at each key press."""
+        from click.shell_completion import CompletionItem
+
+        names = [
+            CompletionItem(name, help=summary)
+            for name, summary in self._table.items()
+            if name.startswith(incomplete)
+        ]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -36,15 +36,22 @@ def read_if_file(path: Path) -> bytes | None:
 
 def apply_changes(workspace: Path, changes: Iterable[Change]) -> None:
     for change in changes:
-        path = workspace / change.path
         if change.action == "keep":
             continue
-        remove_drafts(workspace, change.path)
-        if change.action == "remove":
-            path.unlink(missing_ok=True)
+        path = workspace / change.path
+        try:
+            remove_drafts(workspace, change.path)
+            if change.action == "remove":
+                path.unlink(missing_ok=True)
+                _remove_empty_parents(workspace, Path(change.path))
+            else:
+                write_atomically(path, change.content)
+        except OSError as error:
             _remove_empty_parents(workspace, Path(change.path))
-        else:
-            write_atomically(path, change.content)
+            raise KitError(
+                f"cannot {change.action} {path}: {error.strerror or error}. "
+                "No file is half-written. Put that right, then run the same command to finish"
+            ) from None
 
 
 def remove_drafts(workspace: Path, path: str) -> None:
