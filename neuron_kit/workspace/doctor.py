@@ -26,11 +26,12 @@ from neuron_kit.workspace.bundle import HOOKS_FOLDER, shipped_files
 from neuron_kit.workspace.deploy import plan_deployment
 from neuron_kit.workspace.finding import PROBE, Finding
 from neuron_kit.workspace.manifest import DEFAULT_CLIENTS, read_manifest
+from neuron_kit.workspace.namesakes import diagnose_namesakes
 from neuron_kit.workspace.sdk_doctor import diagnose_sdk
 
 LAUNCHER_SECONDS = 20
 FAILURES_SHOWN = 5
-_SET_UP = "run `python3 setup.py WORKSPACE` in your copy of neuron-kit"
+_SET_UP = "run `neuron-kit init WORKSPACE`, or `python3 setup.py WORKSPACE` in your copy of the kit"
 
 
 @dataclass(frozen=True)
@@ -249,6 +250,7 @@ EXAMINATIONS = (
     Examination("front end", _front_end, needs_workspace=False),
     Examination("configuration", _configuration),
     Examination("files", _files),
+    Examination("names", diagnose_namesakes),
     Examination("launcher", _launcher),
     Examination("hooks", _hooks),
     Examination("delivery", _firings),

@@ -37,10 +37,18 @@ def register_interpreter() -> str:
     """
     python = _interpreter_with_newer_kit() or sys.executable
     write_atomically(user_home() / "python", os.fsencode(f"{python}\n"))
-    # -I keeps a project's own yaml.py or click.py from replacing the kit's libraries.
-    script = f'#!/bin/sh\nexec {shlex.quote(python)} -I -m neuron_kit "$@"\n'
+    start = shlex.join(_isolated(python, "import neuron_kit.__main__"))
+    script = f'#!/bin/sh\nexec {start} "$@"\n'
     write_atomically(command_path(), os.fsencode(script), mode=0o755)
     return python
+
+
+def _isolated(python: str, code: str) -> list[str]:
+    """Keeps a project's own yaml.py or click.py from replacing the kit's libraries.
+
+    `-I` would also hide a kit that `pip install --user` installed.
+    """
+    return [python, "-E", "-c", f"import sys; del sys.path[0]; {code}"]
 
 
 def _interpreter_with_newer_kit() -> str | None:
@@ -48,7 +56,7 @@ def _interpreter_with_newer_kit() -> str | None:
         python = os.fsdecode((user_home() / "python").read_bytes()).strip()
         if python == sys.executable:
             return None
-        probe = [python, "-I", "-c", "import neuron_kit; print(neuron_kit.__version__)"]
+        probe = _isolated(python, "import neuron_kit; print(neuron_kit.__version__)")
         version = subprocess.run(probe, capture_output=True, text=True, timeout=20).stdout
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None
