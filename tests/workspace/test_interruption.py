@@ -2,12 +2,14 @@
 
 import itertools
 import os
+import resource
 import shutil
 import signal
 from pathlib import Path
 
 import pytest
 
+from neuron_kit.errors import KitError
 from neuron_kit.target import Target
 from neuron_kit.workspace import deploy
 from neuron_kit.workspace.removal import apply_removal, plan_removal
@@ -89,6 +91,24 @@ def test_the_next_run_completes_an_interrupted_one(workspace, snapshot, init, up
         assert (copy / LAUNCHER).exists() or not (copy / ".kiro/hooks/h.json").exists()
         init(copy, then)
         assert snapshot(copy) == snapshot(whole), copy.name
+
+
+def test_a_write_that_the_disk_refuses_is_named_and_loses_nothing(workspace, snapshot, init):
+    tasks, mine = workspace / ".vscode/tasks.json", "// mine\n" * 1000 + "{}"
+    tasks.parent.mkdir()
+    tasks.write_text(mine)
+    whole = shutil.copytree(workspace, workspace.with_name("whole"))
+    init(whole, 0)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
+    try:
+        with pytest.raises(KitError, match=r"cannot update .*tasks\.json: File too large"):
+            init(workspace, 0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert tasks.read_text() == mine
+    init(workspace, 0)
+    assert snapshot(workspace) == snapshot(whole)
 
 
 def test_the_next_run_completes_an_interrupted_uninstall(workspace, snapshot, init):
