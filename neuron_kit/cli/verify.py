@@ -22,6 +22,7 @@ from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import print_reports
 from neuron_kit.config import REFERENCE_FORM
 from neuron_kit.errors import KitError
+from neuron_kit.feedback.verifying import remember_verification
 from neuron_kit.paths import find_workspace
 from neuron_kit.render.documents import reports_json
 from neuron_kit.render.text import printable
@@ -96,6 +97,9 @@ def command(
         runs = [(request, on_device(request, options, sdk, remote)) for request, _ in runs]
     results = [_verify(*run, python) for run in runs]
     reports = [result.report for result in results]
+    for (request, used), report in zip(runs, reports, strict=True):
+        if used == Options() and not python:
+            remember_verification(report, request)
     require_kernel(choice["kernel"], choice["paths"], reports)
     status = _print(results, output_format)
     if not status and (gap := _unproven(reports, choice["paths"], choice["kernel"])):

@@ -20,6 +20,9 @@ from neuron_kit.files import digest, write_atomically
 from neuron_kit.paths import CACHE_FOLDER
 from neuron_kit.report import FileReport
 
+#: The kind of store that holds what `verify` found.
+VERIFICATIONS = "verifications"
+
 
 def cache_folder(workspace: Path) -> Path:
     """Make the workspace's cache, which git ignores. A deleted workspace stays deleted."""

@@ -7,11 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from neuron_kit import codes
+from neuron_kit.check.plan import plan_check
 from neuron_kit.check.request import CheckRequest
+from neuron_kit.config import load_config
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.feedback.opinions import holds
 from neuron_kit.feedback.situation import file_digest
-from neuron_kit.feedback.store import Store
+from neuron_kit.feedback.store import VERIFICATIONS, Store
+from neuron_kit.paths import find_workspace
 from neuron_kit.report import FileReport
 
 #: Seconds for each file. Nobody asked for this run, and the machine is in use.
@@ -26,7 +29,7 @@ class Verifier:
     identity = work
 
     def __init__(self, workspace: Path) -> None:
-        self._store = Store(workspace, "verifications")
+        self._store = Store(workspace, VERIFICATIONS)
 
     def applies_to(self, report: FileReport) -> bool:
         """Errors come first: numbers from a file that has some would only distract from them."""
@@ -49,6 +52,30 @@ class Verifier:
             verified = replace(verified, dependencies=report.dependencies | verified.dependencies)
             self._store.save(request, verified)
         return _combine(report, verified)
+
+
+def remember_verification(verified: FileReport, request: CheckRequest) -> None:
+    """Keep what `verify` found for `status`, if it was asked what a save would ask."""
+    workspace = find_workspace(Path(request.file).parent)
+    if workspace is None or request.file not in verified.dependencies:
+        return
+    if request == plan_check(Path(request.file), load_config(workspace)):
+        Store(workspace, VERIFICATIONS).save(request, verified)
+
+
+def with_verifications(workspace: Path, reports: list[FileReport]) -> list[FileReport]:
+    """`reports` with the stored verifications of the same content. It runs nothing."""
+    verifier, config = Verifier(workspace), load_config(workspace)
+
+    def recalled(report: FileReport) -> FileReport:
+        compared = any(SIMULATOR in kernel.checked_by for kernel in report.kernels)
+        if compared or not verifier.applies_to(report):
+            return report
+        combined = verifier.recall(plan_check(Path(report.file), config), report)
+        current = combined and holds(combined, lambda path: file_digest(Path(path)))
+        return combined if combined and current else report
+
+    return list(map(recalled, reports))
 
 
 def _combine(report: FileReport, verified: FileReport) -> FileReport:

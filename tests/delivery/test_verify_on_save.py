@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from play_kiro import Chat
-from watched import BROKEN, GOOD, eventually
+from play_kiro import Chat, save
+from watched import BROKEN, GOOD
 
 pytestmark = pytest.mark.usefixtures("no_logged_failure")
 
@@ -13,20 +13,17 @@ WRONG = RIGHT.replace("return x\n", "return x * 2\n")
 
 
 @pytest.fixture
-def chat(workspace):
+def chat(workspace, open_chat):
     with (workspace / "neuron-kit.yaml").open("a") as config:
         config.write("verify_on_save: true\n")
-    return Chat(workspace)
+    return open_chat()
 
 
 @pytest.fixture
-def settled(kit, workspace):
-    def status():
-        return json.loads(kit("status", "--format", "json", cwd=workspace).stdout)
-
+def settled(kit, workspace, reviewed):
     def wait():
-        eventually(lambda: not status()["awaiting"])
-        return status()
+        reviewed()
+        return json.loads(kit("status", "--format", "json", cwd=workspace).stdout)
 
     return wait
 
@@ -80,3 +77,15 @@ def test_a_reference_may_not_write_files_on_save(chat, workspace, settled):
     assert not written.exists()
     assert verdicts(status)["k.py"] == ("passed", ["kit"])
     assert [found["severity"] for found in status["diagnostics"]] == ["note"]
+
+
+def test_status_shows_what_a_plain_verify_found_until_a_source_changes(workspace, kit, settled):
+    save(workspace / "formulas.py", "def same(x):\n    return x\n")
+    save(workspace / "k.py", GOOD + "\n\nfrom formulas import same\n\ncopy_reference = same\n")
+    save(workspace / "wrong.py", WRONG)
+    assert kit("verify", "wrong.py", "--atol", "1000", cwd=workspace).returncode == 0
+    assert kit("verify", "k.py", cwd=workspace).returncode == 0
+    checked, compared = ("passed", ["kit"]), ("passed", ["kit", "simulator"])
+    assert verdicts(settled()) == {"k.py": compared, "wrong.py": checked}
+    save(workspace / "formulas.py", "def same(x):\n    return -x\n")
+    assert verdicts(settled())["k.py"] == checked
