@@ -42,10 +42,15 @@ def before_action(session: Session, situation: Situation) -> None:
     session.excused = sorted(foreign.union(session.excused))
     session.unsettled = sorted(
         file
-        for file in situation.pending
-        if file in session.unsettled or os.path.realpath(file) not in session.edits
+        for file, sources in situation.pending_sources.items()
+        if file in session.unsettled
+        or os.path.realpath(file) not in session.edits
+        or not _only_agent_changed(session, file, sources)
     )
-    session.sources = situation.all_sources()
+    # A late check must not hide its helpers, or a person's change to one would go unnoticed.
+    session.sources = {}
+    for sources in (*situation.pending_sources.values(), situation.all_sources()):
+        session.sources.update(sources)
 
 
 def setbacks(session: Session, situation: Situation) -> list[Notice]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from pathlib import Path
@@ -16,8 +17,9 @@ CANARY_MINUTES = 15
 
 def record_firing(workspace: Path, event: str) -> None:
     folder = workspace / CACHE_FOLDER / "fired"
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / event).touch()
+    with contextlib.suppress(OSError):  # A full or read-only disk must not silence the hook.
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / event).touch()
 
 
 def last_fired(workspace: Path) -> dict[str, float]:
@@ -40,7 +42,7 @@ def take_canary(workspace: Path, event: str) -> str:
     try:
         word, age = path.read_text()[:13], time.time() - path.stat().st_mtime
         path.unlink()
-    except FileNotFoundError:
+    except OSError:
         return ""
     if age > CANARY_MINUTES * 60:
         return ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from neuron_kit.feedback.situation import Situation, file_digest, observe
 
 if TYPE_CHECKING:
     from neuron_kit.feedback.verdicts import Verdicts
+
+Say = Callable[[str], None]
 
 FILE_EVENTS = ("PostFileCreate", "PostFileSave", "PostFileDelete")
 #: Seconds that each event waits for checks. A person waits behind most; Stop is the last chance.
@@ -39,48 +42,65 @@ COMMAND_LIMIT = 4096
 PATH_LIMIT = 4096
 
 
-def answer(event: str, payload: bytes, verdicts: Verdicts) -> str:
-    """The text for the hook's stdout. Kiro would hand a traceback to the agent, so none escapes."""
+def answer(event: str, payload: bytes, verdicts: Verdicts, send: Say | None = None) -> str:
+    """The text for the hook's stdout. Kiro would hand a traceback to the agent, so none escapes.
+
+    `send` gets any text before the chat is recorded as having heard it. If this process dies in
+    between, or the hook has gone, the news is repeated and not lost.
+    """
     name = event.removeprefix(CLAUDE)
     if name not in PATIENCE and not (name != event and name in AFTER_TOOL_EVENTS):
         return ""
-    try:
-        evidence.record_firing(verdicts.workspace, event)
-        message = (_answer if name == event else _answer_claude)(name, _fields(payload), verdicts)
-        if message and name == "Stop":
+    said = ""
+
+    def say(message: str) -> None:
+        nonlocal said
+        if not message:
+            return
+        if name == "Stop":
             message = json.dumps({"decision": "block", "reason": message})
-        elif message and name != event:
+        elif name != event:
             context = {"hookEventName": name, "additionalContext": message}
             message = json.dumps({"hookSpecificOutput": context})
-        return message and message + "\n"
+        said = message + "\n"
+        if send:
+            send(said)
+
+    try:
+        evidence.record_firing(verdicts.workspace, event)
+        (_answer if name == event else _answer_claude)(name, _fields(payload), verdicts, say)
+    except ConnectionError:
+        pass  # The hook was cancelled.
     except Exception:
         from neuron_kit.failures import log_failure
 
         log_failure(f"hook {event}", str(verdicts.workspace))
-        return ""
+    return said
 
 
-def _answer_claude(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
+def _answer_claude(event: str, fields: dict[str, Any], verdicts: Verdicts, say: Say) -> None:
+    def with_orientation(message: str) -> None:
+        say(f"{message}\n\n{messages.claude_orientation(verdicts.workspace)}".lstrip())
+
     if event in AFTER_TOOL_EVENTS:
-        return _after_tool(fields, verdicts)
-    if event != "SessionStart":
-        return _answer(event, fields, verdicts)
-    if _text(fields, "source") == "compact":
+        _after_tool(fields, verdicts, say)
+    elif event != "SessionStart":
+        _answer(event, fields, verdicts, say)
+    elif _text(fields, "source") == "compact":
         situation = observe(verdicts, PATIENCE[event])
         with open_session(verdicts.workspace, _text(fields, "session_id")) as session:
-            message = delivery.after_compaction(session, situation)
+            with_orientation(delivery.after_compaction(session, situation))
     else:
-        message = _answer(event, fields, verdicts)
-    return f"{message}\n\n{messages.claude_orientation(verdicts.workspace)}".lstrip()
+        _answer(event, fields, verdicts, with_orientation)
 
 
-def _after_tool(fields: dict[str, Any], verdicts: Verdicts) -> str:
+def _after_tool(fields: dict[str, Any], verdicts: Verdicts, say: Say) -> None:
     """The verdict on what one tool call changed."""
     session_id, tool_input = _text(fields, "session_id"), fields.get("tool_input")
     command = _text(tool_input, "command")[:COMMAND_LIMIT]
     saved = _record_edit(verdicts.workspace, session_id, _text(tool_input, "file_path"))
     if not (saved or command):
-        return ""
+        return
     situation = observe(verdicts, AFTER_TOOL_SECONDS if saved else PATIENCE["PostToolUse"])
     with open_session(verdicts.workspace, session_id) as session:
         delivery.note_lapsed_errors(session, situation)
@@ -91,10 +111,10 @@ def _after_tool(fields: dict[str, Any], verdicts: Verdicts) -> str:
             session.command = command
             edited = attribution.after_command(session, situation)
         # A subagent has its parent's session id, but neither hears what the other is told.
-        return delivery.after_edit(session, situation, edited, not _text(fields, "agent_id"))
+        say(delivery.after_edit(session, situation, edited, not _text(fields, "agent_id")))
 
 
-def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
+def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts, say: Say) -> None:
     workspace, session_id = verdicts.workspace, _text(fields, "session_id")
     if event in FILE_EVENTS:
         _record_edit(workspace, session_id, _text(fields, "file_path"))
@@ -112,22 +132,21 @@ def _answer(event: str, fields: dict[str, Any], verdicts: Verdicts) -> str:
         delivery.note_lapsed_errors(session, situation)
         if event in FILE_EVENTS:
             attribution.claim_errors(session, situation)
-            return ""
+            return
         if event == "PreToolUse":
             attribution.before_action(session, situation)
             session.command = _text(fields.get("tool_input"), "command")[:COMMAND_LIMIT]
-            return ""
+            return
         if event == "PostToolUse":
             attribution.after_command(session, situation)
-            return ""
+            return
         if event == "SessionStart":
             message = delivery.at_session_start(session, situation, verdicts.profiles())
         elif event == "UserPromptSubmit":
             message = delivery.at_prompt(session, situation, measured)
         else:
             message = delivery.at_stop(session, situation)
-
-    return "\n\n".join(filter(None, [message, evidence.take_canary(workspace, event)]))
+        say("\n\n".join(filter(None, [message, evidence.take_canary(workspace, event)])))
 
 
 def _observe_at_prompt(verdicts: Verdicts, session_id: str) -> tuple[Situation, list[str]]:

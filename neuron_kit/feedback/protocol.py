@@ -71,5 +71,3 @@ def read_request(connection: socket.socket) -> tuple[str, str, bytes]:
 def send_answer(connection: socket.socket, text: str) -> None:
     answer = text.encode(errors="backslashreplace")
     connection.sendall(b"%d\n%s" % (len(answer), answer))
-    # Closing is not enough while a check's child holds a copy of the socket.
-    connection.shutdown(socket.SHUT_WR)

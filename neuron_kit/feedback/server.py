@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import os
 import socket
@@ -37,7 +38,6 @@ class Server:
         self._stopped = False
         self._clients: set[threading.Thread] = set()
         self._verbs: dict[str, Callable[[str, bytes], str]] = {
-            "hook": self._hook,
             "verdicts": lambda *_: Snapshot.of(verdicts).encode(),
             "follow": self._follow,
             "status": self._status,
@@ -65,16 +65,24 @@ class Server:
                 connection.settimeout(CLIENT_SECONDS)
                 connection.sendall(protocol.GREETING)
                 verb, argument, payload = protocol.read_request(connection)
-                if verb in self._verbs:
+                if verb == "hook":
+                    self._hook(argument, payload, connection)
+                elif verb in self._verbs:
                     protocol.send_answer(connection, self._verbs[verb](argument, payload))
+                # Closing is not enough while a check's child holds a copy of the socket.
+                with contextlib.suppress(OSError):
+                    connection.shutdown(socket.SHUT_WR)
         except Exception:
             log_failure("watcher", str(self._verdicts.workspace))
         finally:
             self._clients.discard(threading.current_thread())
 
-    def _hook(self, event: str, payload: bytes) -> str:
+    def _hook(self, event: str, payload: bytes, connection: socket.socket) -> None:
+        send = functools.partial(protocol.send_answer, connection)
         with self._verdicts.lock:
-            return hooks.answer(event, payload, self._verdicts)
+            said = hooks.answer(event, payload, self._verdicts, send)
+        if not said:
+            send("")
 
     def _follow(self, seen: str, _: bytes) -> str:
         verdicts = self._verdicts

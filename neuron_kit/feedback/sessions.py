@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import fcntl
 import json
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -54,22 +56,49 @@ class Session:
     blocks: int = 0
 
 
+#: Sessions that a full or read-only disk refused, oldest first. They last as long as this process.
+_unstored: dict[Path, Session] = {}
+
+
 @contextlib.contextmanager
 def open_session(workspace: Path, session_id: str) -> Iterator[Session]:
     """Lock, load and, if it changed, store a session. Parallel tool calls fire hooks at once."""
     folder = workspace / CACHE_FOLDER / "sessions"
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{digest(ascii(session_id).encode())[:16]}.json"
-    with (folder / "lock").open("ab") as lock:
-        _acquire(lock)
-        session = _load(path)
+    with contextlib.ExitStack() as held:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = held.enter_context((folder / "lock").open("ab"))
+        except OSError:
+            # A stored session that can never be updated would have Stop repeat itself for ever.
+            stored = None
+        else:
+            _acquire(lock)
+            stored = _load(path)
+        session = stored or copy.deepcopy(_unstored.get(path)) or Session()
         before = {name: _copy(value) for name, value in vars(session).items()}
         yield session
         if vars(session) != before:
-            is_new = not path.exists()
-            write_atomically(path, json.dumps({"version": VERSION, "session": vars(session)}))
-            if is_new:
-                _drop_oldest(folder)
+            _store(workspace, path, session)
+
+
+def _store(workspace: Path, path: Path, session: Session) -> None:
+    is_new, is_first_refusal = not os.path.exists(path), not _unstored
+    _unstored.pop(path, None)
+    try:
+        write_atomically(path, json.dumps({"version": VERSION, "session": vars(session)}))
+        if is_new:
+            _drop_oldest(path.parent)
+    except OSError:
+        if is_first_refusal:
+            from neuron_kit.failures import log_failure
+
+            log_failure("storing a chat's state", str(workspace))
+        _unstored[path] = session
+        for oldest in list(_unstored)[:-SESSIONS_KEPT]:
+            del _unstored[oldest]
+        with contextlib.suppress(OSError):
+            path.unlink()  # It is out of date.
 
 
 def _copy(value: object) -> object:
@@ -88,17 +117,17 @@ def _acquire(lock: IO[bytes]) -> None:
             time.sleep(0.002)
 
 
-def _load(path: Path) -> Session:
+def _load(path: Path) -> Session | None:
     """State that is missing, damaged or of another version starts afresh: news is repeated."""
     fresh = Session()
-    with contextlib.suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads(path.read_bytes())
         session = Session(**stored["session"])
         if stored["version"] == VERSION and all(
             type(value) is type(getattr(fresh, name)) for name, value in vars(session).items()
         ):
             return session
-    return fresh
+    return None
 
 
 def _drop_oldest(folder: Path) -> None:

@@ -27,6 +27,8 @@ class Situation:
     notices: list[Notice]
     #: Files without a verdict yet. They are neither failing nor fixed.
     pending: frozenset[str]
+    #: Each of those -> the digests of what its check is known to read.
+    pending_sources: dict[str, dict[str, str | None]]
     config_file: str
     config_digest: str | None
     #: None while the configuration is broken.
@@ -80,6 +82,7 @@ def observe(verdicts: Verdicts, patience: float, wait_for_overdue: bool = False)
         reports=reports,
         notices=[*(overdue_notice(*late) for late in verdicts.overdue.items()), *_notices(reports)],
         pending=frozenset(map(str, verdicts.pending)),
+        pending_sources=verdicts.pending_sources,
         config_file=config_file,
         config_digest=file_digest(config),
         assumed=assumed,

@@ -17,7 +17,7 @@ from neuron_kit.errors import KitError
 from neuron_kit.feedback import checks
 from neuron_kit.feedback.arrivals import Arrivals
 from neuron_kit.feedback.compiling import compiler_for
-from neuron_kit.feedback.digests import ContentCache
+from neuron_kit.feedback.digests import ContentCache, signature
 from neuron_kit.feedback.inventory import Changes, Inventory
 from neuron_kit.feedback.jobs import Job, Jobs
 from neuron_kit.feedback.opinions import SecondOpinions, holds
@@ -63,6 +63,7 @@ class Verdicts:
             SecondOpinions(self.lock, find, self._reconcile, lasting)
             for find in (functools.partial(compiler_for, self.workspace), self._verifier)
         ]
+        self._due: dict[str, Job] = {}
         self._settings: object = None
         self._requests: dict[str, CheckRequest] = {}
         #: Each file's last report under its present request. It may be out of date.
@@ -72,6 +73,11 @@ class Verdicts:
     def overdue(self) -> dict[str, Diagnostic]:
         """The pending files whose check is taking unusually long, and where."""
         return {file: job.overdue for file, job in self._jobs.running.items() if job.overdue}
+
+    @property
+    def pending_sources(self) -> dict[str, dict[str, str | None]]:
+        """For each pending file, the digests of what its check is known to read."""
+        return {file: self._due[file].sources for file in self.pending}
 
     @property
     def estimated(self) -> dict[str, FileReport]:
@@ -154,10 +160,14 @@ class Verdicts:
         if settings == self._settings:
             return False
         self._settings = settings
+        before = signature(self.workspace / CONFIG_NAME)
         try:
             self.config, self.config_error = load_config(self.workspace), None
         except KitError as error:
             self.config_error = str(error)
+        found = self._digests.of(str(self.workspace / CONFIG_NAME))
+        if (found, signature(self.workspace / CONFIG_NAME)) != (config_digest, before):
+            self._settings = None  # Read in mid-save, it may not be what its digest stands for.
         self._inventory.exclude(self.config.exclude)
         self._requests.clear()
         self._last.clear()
@@ -179,6 +189,7 @@ class Verdicts:
                 due[file] = Job(self._requests[file], {path: on_disk(path) for path in known})
         if due:
             checks.preload()
+        self._due = due
         self._jobs.want(due)
         for file, job in self._jobs.running.items():
             if job.checked:

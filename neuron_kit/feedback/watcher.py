@@ -101,7 +101,8 @@ class Watcher:
                     self.verdicts.arrivals.start(new_since(old, present))
                 time.sleep(min(1.0, REST_FACTOR * (time.monotonic() - started)))
         except Exception:
-            log_failure("watcher", str(self._workspace))
+            if self._is_current():  # else an import fell into an upgrade, and leaving cures it
+                log_failure("watcher", str(self._workspace))
             self.server.stop.ring()
 
     def _is_current(self) -> bool:

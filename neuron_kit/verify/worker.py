@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -250,6 +251,9 @@ def _verify_kernels(request: CheckRequest, options: Options, send: Send) -> None
 def main(job: str) -> None:
     fields, choices, descriptor = json.loads(job)
     request = CheckRequest.from_json(fields)
+    if choices["guarded"] and choices["time_limit"]:
+        # The watcher enforces the limit, unless it has been killed.
+        signal.setitimer(signal.ITIMER_REAL, 2 * choices["time_limit"])
     os.chdir(request.folder)
     # A reference may need the project's torch, which loads only in the Python it was built for.
     ours = f"python{sys.version_info.major}.{sys.version_info.minor}"

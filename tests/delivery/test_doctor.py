@@ -1,8 +1,12 @@
+import contextlib
 import json
 import os
 
 import pytest
 from play_kiro import Chat
+
+from neuron_kit.feedback import hooks
+from neuron_kit.feedback.verdicts import Verdicts
 
 HOOKS = ".kiro/hooks/neuron-kit-feedback.json"
 
@@ -47,13 +51,14 @@ def test_a_disabled_hook_is_named(kit, workspace):
     assert findings(kit, workspace, "note")["hooks"]["details"] == ["neuron-kit-session-start"]
 
 
-def test_a_failure_inside_a_hook_is_kept_from_the_agent_and_shown_by_doctor(kit, workspace):
-    cache = workspace / ".kiro/neuron-kit/cache"
-    cache.mkdir(exist_ok=True)
-    (cache / "sessions").write_text("in the way")
-    assert Chat(workspace).opening == ""
+def test_a_failure_inside_a_hook_is_kept_from_the_agent_and_shown_by_doctor(
+    kit, workspace, monkeypatch
+):
+    monkeypatch.setattr(hooks, "observe", lambda *_: 1 / 0)
+    with contextlib.closing(Verdicts(workspace)) as verdicts:
+        assert hooks.answer("SessionStart", b"{}", verdicts) == ""
     (failure,) = findings(kit, workspace, "note")["failures"]["details"]
-    assert "hook SessionStart" in failure and "FileExistsError" in failure
+    assert "hook SessionStart" in failure and "ZeroDivisionError" in failure
 
 
 @pytest.mark.usefixtures("no_logged_failure")
