@@ -79,15 +79,16 @@ class Bench:
     def __init__(self, folder: Path, samples: int) -> None:
         self.samples = samples
         self.workspaces: list[Path] = []
+        self.state = folder / "state"
         self._folder = folder
         self._environment = {
             "PATH": "/usr/bin:/bin",
             "HOME": str(folder),
-            "NEURON_KIT_HOME": str(folder / "state"),
+            "NEURON_KIT_HOME": str(self.state),
         }
         self._baseline = _environment(folder / "clean")
         self._python = _environment(folder / "kit")
-        _install(folder / "kit")
+        self.package = _install(folder / "kit")
 
     def workspace(self) -> Path:
         """A new workspace, deployed by `init`, with the kernel in `matmul.py`."""
@@ -163,7 +164,7 @@ def _environment(folder: Path) -> Path:
     return folder / "bin" / "python"
 
 
-def _install(environment: Path) -> None:
+def _install(environment: Path) -> Path:
     """The wheel's layout without a download: this interpreter's libraries are borrowed."""
     packages = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": str(environment)}))
     package = packages / "neuron_kit"
@@ -172,3 +173,4 @@ def _install(environment: Path) -> None:
         shutil.copytree(CHECKOUT / name, package / "assets" / name)
     (packages / "libraries.pth").write_text(os.linesep.join(site.getsitepackages()))
     compileall.compile_dir(package, quiet=2)
+    return package
