@@ -7,7 +7,7 @@ from play_kiro import Chat, save
 from sshd import sshd  # noqa: F401
 from watched import BROKEN, GOOD, WITH_HELPER, eventually, kernel, processes
 
-from neuron_kit.feedback.control import stop_watcher
+from neuron_kit.feedback.control import start_watcher, stop_watcher
 from neuron_kit.sdk.settings import Choice, record
 
 pytestmark = pytest.mark.usefixtures("no_logged_failure")
@@ -25,11 +25,11 @@ def local(workspace, standin_sdk):
 
 
 @pytest.fixture(params=["local", "ssh"])
-def anywhere(request, local, standin_sdk, kit):
+def anywhere(request, local, standin_sdk):
     if request.param == "ssh":
         record(local, Choice(str(standin_sdk.python), request.getfixturevalue("sshd").alias))
     # Started from here, the watcher has the test's `ssh` on its PATH.
-    kit("hook", "SessionStart", cwd=local, input="{}")
+    start_watcher(local)
     yield local
     stop_watcher(local)
 
@@ -37,12 +37,6 @@ def anywhere(request, local, standin_sdk, kit):
 @pytest.fixture
 def status(kit, workspace):
     return lambda: json.loads(kit("status", "--format", "json", cwd=workspace).stdout)
-
-
-@pytest.fixture
-def compiled(status):
-    """Waits for the background compiles."""
-    return lambda: eventually(lambda: not status()["awaiting"])
 
 
 def hanging(sdk, count=1):
@@ -92,21 +86,23 @@ def test_a_newer_save_kills_a_hung_compile_and_its_children(anywhere, standin_sd
     eventually(lambda: not pids & processes().keys())
 
 
-def test_a_compile_that_outlasts_stop_comes_with_the_next_prompt(local, monkeypatch, compiled):
+def test_a_compile_that_outlasts_stop_comes_with_the_next_prompt(
+    local, open_chat, monkeypatch, reviewed
+):
     monkeypatch.setenv("NEURON_KIT_STOP_SECONDS", "0.01")
-    chat = Chat(local)
-    chat.write("k.py", asking("slow 1"))
+    chat = open_chat()
+    chat.write("k.py", asking("slow 0.5"))
     assert chat.stop() == ""
-    compiled()
+    reviewed()
     assert "neuronx-cc accepted" in chat.prompt()
 
 
 def test_a_persons_error_waits_for_the_prompt_and_is_not_fixed_by_compiling_again(
-    local, standin_sdk, compiled
+    local, open_chat, standin_sdk, reviewed
 ):
-    chat = Chat(local)
+    chat = open_chat()
     save(local / "k.py", asking("ncc"))
-    compiled()
+    reviewed()
     assert chat.stop() == ""
     assert "NCC_IBIR158" in chat.prompt()
     chat.write("k.py", "# tidy\n" + asking("ncc"))
@@ -118,24 +114,24 @@ def test_a_persons_error_waits_for_the_prompt_and_is_not_fixed_by_compiling_agai
     eventually(lambda: not pids & processes().keys())
 
 
-def test_the_compiler_overrules_the_kit(local, standin_sdk, compiled):
-    chat = Chat(local)
+def test_the_compiler_overrules_the_kit(local, open_chat, standin_sdk, reviewed):
+    chat = open_chat()
     chat.write("k.py", asking("accept", rows=256))
-    compiled()
+    reviewed()
     assert chat.stop() == ""
     chat.write("k.py", asking("accept", rows=256) + "# tidy\n")
     assert chat.stop() == ""
 
 
-def test_a_slow_compiler_does_not_hold_back_the_kits_error(local, standin_sdk):
+def test_a_slow_compiler_does_not_hold_back_the_kits_error(local, open_chat, standin_sdk):
     standin_sdk.configure(mode="hang")
-    chat = Chat(local)
+    chat = open_chat()
     chat.write("k.py", BROKEN)
     assert "NKI201" in chat.stop()
 
 
 def test_two_files_compile_at_once(local, standin_sdk, kit):
-    Chat(local)
+    start_watcher(local)
     for name in "abcd":
         save(local / f"{name}.py", asking("hang"))
     hanging(standin_sdk, 2)
@@ -153,9 +149,9 @@ def test_without_a_watcher_stop_compiles_and_later_hooks_remember(local, standin
     assert len(standin_sdk.events("compile")) == 1
 
 
-def test_a_dead_host_is_reported_once_and_blames_no_kernel(workspace, sshd, kit, compiled):  # noqa: F811
+def test_a_dead_host_is_reported_once_and_blames_no_kernel(workspace, sshd, reviewed):  # noqa: F811
     record(workspace, Choice(remote=sshd.dead_alias))
-    kit("hook", "SessionStart", cwd=workspace, input="{}")
+    start_watcher(workspace)
     chat = Chat(workspace)
     chat.write("a.py", GOOD)
     chat.write("b.py", GOOD)
@@ -163,34 +159,38 @@ def test_a_dead_host_is_reported_once_and_blames_no_kernel(workspace, sshd, kit,
     assert chat.prompt().count("cannot reach") == 1
     chat.write("a.py", BROKEN)
     assert "NKI201" in chat.stop()
-    compiled()
+    reviewed()
     assert "cannot reach" not in chat.prompt()
 
 
-def test_an_error_that_the_agent_heard_is_withdrawn_if_the_compiler_accepts(local, compiled):
-    chat = Chat(local)
+def test_an_error_that_the_agent_heard_is_withdrawn_if_the_compiler_accepts(
+    local, open_chat, reviewed
+):
+    chat = open_chat()
     chat.write("k.py", asking("accept", rows=256))
     assert "NKI201" in chat.stop()
-    compiled()
+    reviewed()
     assert "withdrawn: the compiler accepts k.py" in chat.prompt()
 
 
-def test_stop_reports_a_deleted_helper_with_an_sdk_too(local, compiled):
+def test_stop_reports_a_deleted_helper_with_an_sdk_too(local, open_chat, reviewed):
     save(local / "sizes.py", "ROWS = 128\n")
     save(local / "k.py", WITH_HELPER)
-    chat = Chat(local)
-    compiled()
+    chat = open_chat()
+    reviewed()
     chat.delete("sizes.py")
     assert "sizes" in chat.stop()
 
 
-def test_a_helper_that_a_person_changed_later_is_not_the_agents_to_compile(local, compiled):
+def test_a_helper_that_a_person_changed_later_is_not_the_agents_to_compile(
+    local, open_chat, reviewed
+):
     save(local / "sizes.py", "ROWS = 128\n")
     save(local / "k.py", WITH_HELPER)
-    chat = Chat(local)
+    chat = open_chat()
     chat.write("k.py", kernel("ROWS", "from sizes import ROWS", "pass  # standin: ncc"))
     save(local / "sizes.py", "ROWS = 64 * 2\n")
     chat.shell("true")
-    compiled()
+    reviewed()
     assert chat.stop() == ""
     assert "NCC_IBIR158" in chat.prompt()

@@ -27,10 +27,10 @@ WITH_HELPER = "from sizes import ROWS\n" + GOOD.replace(
 
 
 @pytest.fixture
-def chat(workspace):
+def chat(workspace, open_chat):
     """A turn has begun in a workspace with one good kernel."""
     save(workspace / "kernels/copy.py", GOOD)
-    chat = Chat(workspace)
+    chat = open_chat()
     assert chat.prompt() == ""
     return chat
 

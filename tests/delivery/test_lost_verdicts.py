@@ -8,10 +8,10 @@ pytestmark = pytest.mark.usefixtures("no_logged_failure")
 
 
 @pytest.fixture
-def chat(workspace):
+def chat(workspace, open_chat):
     save(workspace / "sizes.py", "ROWS = 128\n")
     save(workspace / "k.py", WITH_HELPER)
-    return Chat(workspace)
+    return open_chat()
 
 
 @pytest.mark.parametrize(
