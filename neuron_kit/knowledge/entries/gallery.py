@@ -30,7 +30,7 @@ def entries(target: Target) -> Iterator[Entry]:
         yield Entry(
             name,
             "example",
-            f"A whole kernel, with its reference: {computes}.",
+            f"{computes}, as a whole kernel with its reference.",
             paragraphs(about, f"`docs {name}` prints the file."),
             paragraphs(needs, fenced(source)),
             aliases=(path.stem, path.name, f"{path.stem} example", f"examples {path.stem}"),
