@@ -1,14 +1,17 @@
 """From a save to the compiler's verdict at the agent, with the stand-in SDK."""
 
+import compileall
 import json
+import shutil
 
 import pytest
 from play_kiro import Chat, save
 from sshd import sshd  # noqa: F401
+from standin_sdk import build_sdk
 from watched import BROKEN, GOOD, WITH_HELPER, eventually, kernel, processes
 
 from neuron_kit.feedback.control import start_watcher, stop_watcher
-from neuron_kit.sdk.settings import Choice, record
+from neuron_kit.sdk.settings import Choice, machine_of, record
 
 pytestmark = pytest.mark.usefixtures("no_logged_failure")
 
@@ -16,6 +19,26 @@ pytestmark = pytest.mark.usefixtures("no_logged_failure")
 def asking(mode, rows=128):
     """A kernel whose line 9 asks the stand-in for an outcome."""
     return kernel(rows, first=f"pass  # standin: {mode}")
+
+
+@pytest.fixture(scope="module")
+def surveyed_sdk(tmp_path_factory):
+    """Built and probed once, which would cost each test as much as a compile."""
+    sdk, home = build_sdk(tmp_path_factory.mktemp("sdk")), tmp_path_factory.mktemp("home")
+    compileall.compile_dir(sdk.packages, quiet=2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("NEURON_KIT_HOME", str(home))
+        machine_of(Choice(str(sdk.python))).sdk()
+    return sdk, home
+
+
+@pytest.fixture
+def standin_sdk(surveyed_sdk, user_home):
+    sdk, home = surveyed_sdk
+    shutil.copytree(home, user_home, dirs_exist_ok=True)
+    (sdk.root / "events.jsonl").unlink(missing_ok=True)
+    sdk.configure(mode=None)
+    return sdk
 
 
 @pytest.fixture

@@ -3,10 +3,12 @@
 import contextlib
 import json
 import resource
+import subprocess
+import sys
 
 import pytest
 from play_kiro import save
-from watched import BROKEN, GOOD, WITH_HELPER
+from watched import BROKEN, GOOD, WITH_HELPER, children, eventually, processes
 
 from neuron_kit.feedback import hooks
 from neuron_kit.feedback import verdicts as verdicts_module
@@ -101,3 +103,22 @@ def test_a_configuration_read_in_mid_save_is_read_again(workspace, verdicts, mon
     verdicts.catch_up()
     verdicts.catch_up()
     assert verdicts.config.target.target == "trn1"
+
+
+def test_a_verification_on_save_ends_although_its_watcher_was_killed(tmp_path):
+    save(tmp_path / "k.py", f"{GOOD}\nimport time\ndef copy_reference(x):\n    time.sleep(90)\n")
+    script = """
+import sys
+from pathlib import Path
+from neuron_kit.check.plan import plan_check
+from neuron_kit.config import Config
+from neuron_kit.verify import Options, verify_file
+request = plan_check(Path("k.py").resolve(), Config())
+verify_file(request, Options(time_limit=0.5, guarded=True), cancelled=sys.stdin.read)
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=tmp_path, stdin=subprocess.PIPE
+    ) as parent:
+        workers = eventually(lambda: children(parent.pid))
+        parent.kill()
+    eventually(lambda: not set(workers) & processes().keys())
