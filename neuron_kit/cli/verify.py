@@ -67,7 +67,7 @@ def _reference(context: object, option: object, text: str | None) -> str | None:
 @click.option("--device", is_flag=True, help="Run on Trainium, through the Neuron SDK.")
 @click.option("--sdk", metavar="PATH", help="With --device: the SDK's environment.")
 @click.option("--remote", metavar="SSH_ALIAS", help="With --device: the host to run on.")
-@time_limit_option("Time for each file. By default there is no limit.")
+@time_limit_option("Time for each file. By default only its check has a limit.")
 @format_option("sarif")
 def command(
     output_format: str,

@@ -17,7 +17,7 @@ from typing import IO
 from neuron_kit import codes
 from neuron_kit.check.child import ENVIRONMENT
 from neuron_kit.check.request import CheckRequest
-from neuron_kit.check.sandbox import Cancelled
+from neuron_kit.check.sandbox import Cancelled, check_in_child
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.report import FileReport, KernelVerdict, Status
@@ -40,9 +40,10 @@ def verify_file(
 
     `progress` is told many times a second what is running.
     """
+    overruns = {} if options.time_limit else _overruns(request, cancelled)
     with tempfile.NamedTemporaryFile() as log, open(log.name, "rb") as reader:
         events = _Events(reader)
-        job = json.dumps([asdict(request), asdict(options), log.fileno()])
+        job = json.dumps([asdict(request), asdict(options), overruns, log.fileno()])
         # The user's prints must not mix with the results on stdout.
         output = subprocess.DEVNULL if options.guarded else 2
         worker = subprocess.Popen(
@@ -74,6 +75,15 @@ def verify_file(
     return Verification(
         report, tuple(events.comparisons), events.lacks_package, tuple(events.shapes)
     )
+
+
+def _overruns(request: CheckRequest, cancelled: Callable[[], bool] | None) -> dict[str, object]:
+    """By kernel, the limit that its check ran into. In the worker, nothing would stop it."""
+    return {
+        found.kernel: asdict(found)
+        for found in check_in_child(request, cancelled).diagnostics
+        if found.kernel and found.code == codes.LIMIT_EXCEEDED
+    }
 
 
 def _wait(worker: subprocess.Popen[bytes], seconds: float) -> int | None:

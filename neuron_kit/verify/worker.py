@@ -62,7 +62,7 @@ class _KernelVerification:
         self._comparisons: list[Comparison] = []
         self._remarks: list[Diagnostic] = []
 
-    def run(self, others: Sequence[KernelSite]) -> None:
+    def run(self, others: Sequence[KernelSite], overrun: Diagnostic | None) -> None:
         site, target = self._site, self._plan.target
         nki.install(target)
         describe_target(target)
@@ -76,6 +76,8 @@ class _KernelVerification:
                 self._stop(_ask_for_reference(site))
         elif not (reference := self._reference_name()):
             self._stop(_ask_for_reference(site))
+        elif overrun:
+            self._stop(overrun)
         else:
             for case in cases:
                 self._try(case, reference)
@@ -229,7 +231,9 @@ def _blame_reference(fault: BadReference, on_save: bool) -> Diagnostic:
     return replace(found, help="correct the reference: the kernel has not been compared with it")
 
 
-def _verify_kernels(request: CheckRequest, options: Options, send: Send) -> None:
+def _verify_kernels(
+    request: CheckRequest, options: Options, overruns: dict[str, Diagnostic], send: Send
+) -> None:
     try:
         source = read_source(Path(request.file))
     except SourceFault as fault:
@@ -245,11 +249,14 @@ def _verify_kernels(request: CheckRequest, options: Options, send: Send) -> None
     send("kernels", [(site.name, site.line) for site in sites])
     for site in sites:
         others = [other for other in sites if other is not site]
-        _KernelVerification(request, options, source, site, send).run(others)
+        _KernelVerification(request, options, source, site, send).run(
+            others, overruns.get(site.name)
+        )
 
 
 def main(job: str) -> None:
-    fields, choices, descriptor = json.loads(job)
+    fields, choices, stopped, descriptor = json.loads(job)
+    overruns = {name: Diagnostic.from_json(found) for name, found in stopped.items()}
     request = CheckRequest.from_json(fields)
     if choices["guarded"] and choices["time_limit"]:
         # The watcher enforces the limit, unless it has been killed.
@@ -265,7 +272,7 @@ def main(job: str) -> None:
 
         send("kernels", [(None, None)])
         try:
-            _verify_kernels(request, Options(**choices), send)
+            _verify_kernels(request, Options(**choices), overruns, send)
             send("end", None)
         except KitError as error:
             send("refusal", str(error))
