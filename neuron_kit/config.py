@@ -24,6 +24,8 @@ LONGEST_TIME_LIMIT = 3600.0
 #: A Python file, or a saved copy of one such as `kernel.py.orig`.
 REFERENCE_FILE = r".+\.[pP][yY](?:\.[\w-]+|~)?"
 REFERENCE_FORM = rf"(?:(\w+(?:\.\w+)*|{REFERENCE_FILE})::?)?(\w+)"
+#: Pasted from a web page. YAML takes it for a letter, so a kernel's key would apply to all kernels.
+_NO_BREAK_SPACE = re.compile(rb"^(?:[ -]*|[^#\n]*:)\xc2\xa0", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,17 @@ class Config:
             and (not entry.file.exists() or not file.exists() or entry.file.samefile(file))
         ]
 
+    def misspelt_entry_for(self, file: Path) -> KernelSettings | None:
+        """An entry about no file, which was probably meant for this one."""
+        strays = [entry for entry in self.kernels if not os.path.exists(entry.file)]
+        if not strays or self.entries_for(file):
+            return None
+        from difflib import get_close_matches
+
+        by_name = {entry.file.stem.casefold(): entry for entry in strays}
+        nearest = get_close_matches(file.stem.casefold(), by_name, n=1, cutoff=0.8)
+        return by_name[nearest[0]] if nearest else None
+
 
 class _Invalid(Exception):
     def __init__(self, node: Node, message: str) -> None:
@@ -115,13 +128,19 @@ def _parse(path: Path) -> Node | None:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise KitError(f"{path} is larger than the limit of {LARGEST_FILE >> 20} MiB")
-        root: Node | None = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        content = path.read_bytes()
+        if pasted := _NO_BREAK_SPACE.search(content):
+            line = content.count(b"\n", 0, pasted.end()) + 1
+            raise KitError(f"{path}:{line}: a no-break space (U+00A0): type a plain space")
+        root: Node | None = yaml.compose(content, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         advice = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
         raise KitError(f"{path}:{line}: not valid YAML: {error.problem}{advice}") from None
     except yaml.YAMLError:
         raise KitError(f"{path} is not text that YAML allows: save it as UTF-8") from None
+    except (ValueError, OverflowError):
+        raise KitError(f"{path} holds a number or a `\\U` escape that is out of range") from None
     except RecursionError:
         raise KitError(f"{path} is nested too deeply") from None
     except OSError as error:
@@ -171,16 +190,24 @@ def _fields(node: Node, readers: Mapping[str, Callable[[Node], object]]) -> dict
     for key, value in _pairs(node):
         name = _key_name(key)
         if name not in readers:
-            from difflib import get_close_matches
-
-            nearest = get_close_matches(name, list(readers), n=1)
-            advice = f"did you mean `{nearest[0]}`?" if nearest else f"use {', '.join(readers)}"
-            raise _Invalid(key, f"unknown key `{_text(key)}`: {advice}")
+            raise _Invalid(key, f"unknown key `{_text(key)}`: {_advice(name, list(readers))}")
         if name in values:
             raise _Invalid(key, f"`{_text(key)}` is given twice")
         if not _is_empty(value):
             values[name] = readers[name](value)
     return values
+
+
+def _advice(name: str, allowed: list[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(name, [*_TOP_LEVEL, *_PER_KERNEL], n=1)
+    if not nearest:
+        return f"use {', '.join(allowed)}"
+    if nearest[0] in allowed:
+        return f"did you mean `{nearest[0]}`?"
+    place = "at the top level" if nearest[0] in _TOP_LEVEL else "under a file in `kernels`"
+    return f"`{nearest[0]}` belongs {place}"
 
 
 def _key_name(key: Node) -> str:
@@ -213,6 +240,8 @@ def _text(node: Node) -> str:
         raise _Invalid(node, "expected a single value, not a list or a mapping")
     if "\0" in node.value:
         raise _Invalid(node, "a value cannot hold a NUL character")
+    if re.search("[\ud800-\udfff]", node.value):
+        raise _Invalid(node, "write this character itself, not as `\\u` surrogates")
     return str(node.value).strip()
 
 

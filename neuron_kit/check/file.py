@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -85,6 +86,17 @@ def _report_stale_entry(request: CheckRequest, reporter: Reporter, name: str) ->
     reporter.verdict(verdict, [found])
 
 
+def _misspelt_entry(request: CheckRequest) -> list[Diagnostic]:
+    """A kernel must not lose its target in silence either."""
+    entry = request.misspelt_entry
+    if not entry:
+        return []
+    message = f"the configuration names `{entry.text}`, which does not exist"
+    advice = f"did you mean `{os.path.relpath(request.file, request.folder)}`?"
+    code = codes.BAD_EXAMPLE_INPUTS
+    return [Diagnostic(code, "warning", message, entry.file, entry.line, help=advice)]
+
+
 class _KernelCheck:
     def __init__(
         self,
@@ -124,6 +136,7 @@ class _KernelCheck:
                 self._try_cases(others)
             self._apply_static_rules()
         status, reason, diagnostics = self._findings.conclude(self._sources())
+        diagnostics += _misspelt_entry(self._request)
         if self._suspects and self._suspects.likeliest:
             diagnostics.append(self._suspects.likeliest)
         self._dependencies.report()

@@ -44,6 +44,7 @@ def plan_check(
         return replace(plan, target=retarget(plan.target, target, lnc, nki))
 
     folders = [file.parent, *config.python_path, root, root / "src", *site_packages(root)]
+    stray = config.misspelt_entry_for(file)
     request = CheckRequest(
         file=str(file),
         folder=str(root),
@@ -53,6 +54,8 @@ def plan_check(
         named={e.name: with_options(_apply(e, whole_file, root)) for e in entries if e.name},
         kernel=kernel,
         inputs=tuple(inputs),
+        misspelt_entry=stray
+        and Written(os.path.relpath(stray.file, root), str(root / CONFIG_NAME), stray.line),
     )
     try:
         request = replace(request, recorded=dict(recordings_for(file, config.workspace)))

@@ -15,6 +15,7 @@ from neuron_kit.paths import RECORDED_INPUTS
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 16 << 20
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True, order=True)
@@ -92,10 +93,11 @@ def _read(path: Path, stamp: tuple[int, ...]) -> Recordings:
         }
     except OSError as error:
         raise KitError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+    except _DAMAGE as error:
+        where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise KitError(
-            f"{path} is damaged, perhaps by a merge conflict: repair it, or delete it and run "
-            "the tests under `neuron-kit run` again"
+            f"{path} is damaged{where}, perhaps by a merge conflict: repair it, or delete it and "
+            "run the tests under `neuron-kit run` again"
         ) from None
 
 

@@ -75,6 +75,8 @@ class CheckRequest:
     recorded_fault: str | None = None
     #: For kernels that were only ever launched with another LNC than the workspace's.
     launched_as: dict[str, Target] = field(default_factory=dict)
+    #: A configuration entry about no file, whose name is close to this file's.
+    misspelt_entry: Written | None = None
 
     def plan_for(self, kernel: str | None) -> KernelPlan:
         plan = self.named.get(kernel or "", self.default)
@@ -90,5 +92,6 @@ class CheckRequest:
             "inputs": tuple(fields["inputs"]),
             "recorded": {name: Recording.from_json(r) for name, r in fields["recorded"].items()},
             "launched_as": {name: Target(**t) for name, t in fields["launched_as"].items()},
+            "misspelt_entry": fields["misspelt_entry"] and Written(**fields["misspelt_entry"]),
         }
         return cls(**{**fields, **nested})

@@ -12,7 +12,7 @@ from neuron_kit.check.request import CheckRequest
 from neuron_kit.config import Config, load_config, nki_release
 from neuron_kit.errors import KitError
 from neuron_kit.load.inputs import parse_inputs
-from neuron_kit.load.kernels import may_hold_kernels
+from neuron_kit.load.kernels import file_may_hold_kernels
 from neuron_kit.paths import find_workspace
 from neuron_kit.report import FileReport
 
@@ -83,5 +83,5 @@ def _kernel_files(
     for file in python_files(folder):
         if named or not workspace.excludes(str(file)):
             config = config_at(file.parent)
-            if config.entries_for(file.resolve()) or may_hold_kernels(file.read_bytes()):
+            if config.entries_for(file.resolve()) or file_may_hold_kernels(file):
                 yield file.resolve(), config

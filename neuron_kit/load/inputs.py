@@ -39,7 +39,7 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.UAdd: operator.pos,
 }
 _ASSIGNMENT = re.compile(r"\s*[^\W\d]\w*\s*=(?!=)")
-_TENSOR = re.compile(r"\s*(?:\w+\s*[=:]\s*)?[\w.]*?(?:float|int|bf|fp)\d\w*\[")
+_TENSOR = re.compile(r"\s*(?:\w+\s*[=:]\s*)?[\w.]{0,40}?(?:float|int|bf|fp)\d\w{0,40}\[")
 
 
 def looks_like_inputs(text: str) -> bool:
@@ -86,10 +86,11 @@ def format_inputs(values: Mapping[str, object]) -> str:
 def _keywords(text: str) -> list[ast.keyword]:
     if len(text) > MAX_LENGTH:
         raise KitError(f"example inputs are limited to {MAX_LENGTH:,} characters")
-    # A scalar's `float32[]` is not Python. Strings are matched so that they stay as they are.
+    # A scalar's `float32[]` is not Python, nor is a pasted no-break space. Strings are matched so
+    # that they stay as they are: unclosed ones too, or each quote inside would start a search.
     code = re.sub(
-        r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(?<=\w)\[\s*\]""",
-        lambda match: match[1] or "[()]",
+        r"""("(?:\\.|[^"\\])*"?|'(?:\\.|[^'\\])*'?)|((?<=\w)\[\s*\])|[^\S\n]""",
+        lambda match: match[1] or ("[()]" if match[2] else " "),
         text.strip(),
     )
     try:

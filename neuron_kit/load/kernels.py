@@ -6,10 +6,11 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from neuron_kit.load.inputs import looks_like_inputs
 from neuron_kit.load.names import dotted_name, import_aliases, is_within, scope_statements
-from neuron_kit.load.source import Source
+from neuron_kit.load.source import MAX_SOURCE_BYTES, Source
 
 LEGACY_PACKAGE = "neuronxcc.nki"
 _WRAPPERS = ("jit", "baremetal", "benchmark", "profile", "trace")
@@ -45,6 +46,11 @@ def may_hold_kernels(content: bytes) -> bool:
     pass for deleted.
     """
     return b"\0" in content or (b"nki" in content and _IMPORTS_NKI.search(content) is not None)
+
+
+def file_may_hold_kernels(path: Path) -> bool:
+    with path.open("rb") as file:
+        return may_hold_kernels(file.read(MAX_SOURCE_BYTES))
 
 
 def find_kernels(source: Source) -> list[KernelSite]:
@@ -175,14 +181,22 @@ class _Finder:
         return self.functions.get(node.id) if isinstance(node, ast.Name) else None
 
     def _inputs_above(self, node: ast.stmt) -> list[tuple[str, int]]:
-        """From the comments that touch the statement, and those among its decorators."""
+        """From the comments that touch the statement or its decorators, else from those before."""
         lines = self._source.lines
         first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
         while first > 1 and lines[first - 2].lstrip().startswith("#"):
             first -= 1
-        found = (
-            (_INPUTS_COMMENT.match(lines[n - 1].strip()), n) for n in range(first, node.lineno)
-        )
+        if touching := self._inputs_between(first, node.lineno):
+            return touching
+        # Beyond a blank line, a deeper comment belongs to the block before.
+        comment = lines[node.lineno - 1][: node.col_offset] + "#"
+        while first > 1 and (lines[first - 2].startswith(comment) or not lines[first - 2].strip()):
+            first -= 1
+        return self._inputs_between(first, node.lineno)
+
+    def _inputs_between(self, first: int, end: int) -> list[tuple[str, int]]:
+        lines = self._source.lines
+        found = ((_INPUTS_COMMENT.match(lines[n - 1].strip()), n) for n in range(first, end))
         return [(m[1].strip(), line) for m, line in found if m and looks_like_inputs(m[1])]
 
 

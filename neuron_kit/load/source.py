@@ -17,7 +17,8 @@ from neuron_kit import codes
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.files import digest
 
-MAX_SOURCE_BYTES = 8 << 20
+#: Compiling a table of numbers takes about 500 bytes for each of its own.
+MAX_SOURCE_BYTES = 2 << 20
 _SAVE_AS_UTF8 = "save the file as UTF-8 text"
 
 
@@ -104,7 +105,7 @@ def _read(file: str) -> bytes:
                 return stream.read()
     except OSError as error:
         raise _unreadable(file, f"cannot read this file: {error.strerror}") from None
-    message = f"this file is over the limit of {MAX_SOURCE_BYTES >> 20} MB for source"
+    message = f"this file is over the limit of {MAX_SOURCE_BYTES >> 20} MiB for source"
     raise _unreadable(file, message, "move its data to a separate file")
 
 

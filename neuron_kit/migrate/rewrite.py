@@ -23,6 +23,7 @@ from neuron_kit.migrate.syntax import Names
 from neuron_kit.migrate.tiles import Tiles
 from neuron_kit.target import Target
 
+LARGEST_FILE = 1 << 20
 _MIXED = Leftover(
     1,
     "this file imports both `neuronxcc.nki` and `nki`, so its Beta 1 code is left alone",
@@ -49,6 +50,10 @@ class Migration:
 def migrate_file(path: Path, target: Target) -> Migration:
     """Writes nothing."""
     try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise KitError(
+                f"cannot migrate {path}: it is over the limit of {LARGEST_FILE >> 20} MiB"
+            )
         read_source(path)
         return migrate_source(path.read_bytes(), target)
     except SourceFault as fault:
@@ -62,6 +67,9 @@ def migrate_file(path: Path, target: Target) -> Migration:
 
 def migrate_source(source: bytes, target: Target) -> Migration:
     module = cst.parse_module(source)
+    if source.endswith(b"\r"):
+        # LibCST overlooks a last line end that is a lone CR.
+        module = module.with_changes(has_trailing_newline=True)
     names = Names(module)
     # Current kernels borrow `neuronxcc.nki.typing` and the like, which makes them no Beta 1 code.
     core = [

@@ -15,6 +15,7 @@ from neuron_kit.files import digest, write_atomically
 MANIFEST = "port.json"
 MODELING = "modeling.py"
 DRIVER = "driver.py"
+LARGEST_MANIFEST = 16 << 20
 VERSION = 1
 
 
@@ -48,6 +49,8 @@ def open_port(folder: Path | str) -> Port:
             f"{folder} is not a port: it has no {MANIFEST}. "
             "`neuron-kit port generate MODEL --out DIR` writes one."
         )
+    if path.stat().st_size > LARGEST_MANIFEST:
+        raise KitError(f"{path} is larger than the limit of {LARGEST_MANIFEST >> 20} MiB.")
     try:
         stored = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import codecs
+import inspect
+import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from typing import Any
 from neuron_kit.errors import KitError
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_COUNT = re.compile(r"num_\w+|n_(?:head|layer|embd)s?|(?:hidden|intermediate|vocab)_size|head_dim")
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ def open_model(id_or_folder: str | Path, trust_remote_code: bool = False) -> Mod
     kind = settings.get("model_type")
     if not isinstance(kind, str):
         raise KitError(f"{source} has no config.json with a model_type, so it cannot be ported.")
-    remote = "AutoModelForCausalLM" in (settings.get("auto_map") or {})
+    classes = settings.get("auto_map")
+    remote = isinstance(classes, dict) and "AutoModelForCausalLM" in classes
     if kind not in transformers.CONFIG_MAPPING and not (remote and trust_remote_code):
         raise KitError(
             f"{source} is defined by its own Python code. Read it, then pass --trust-remote-code."
@@ -45,6 +50,8 @@ def open_model(id_or_folder: str | Path, trust_remote_code: bool = False) -> Mod
             else f"transformers {transformers.__version__} does not know the type '{kind}' of "
             f"{source}."
         )
+    if kind in transformers.CONFIG_MAPPING and not (remote and trust_remote_code):
+        _check_kinds(source, settings, transformers.CONFIG_MAPPING[kind])
     try:
         config = transformers.AutoConfig.from_pretrained(
             source, trust_remote_code=trust_remote_code
@@ -59,9 +66,23 @@ def open_model(id_or_folder: str | Path, trust_remote_code: bool = False) -> Mod
             "ported."
         )
     heads = config.architectures or []
-    if heads and all(name.endswith(("Classification", "QuestionAnswering")) for name in heads):
+    if heads and all(str(name).endswith(("Classification", "QuestionAnswering")) for name in heads):
         raise KitError(f"{source} is a {heads[0]}, not a language model that generates text.")
     return Model(source, config)
+
+
+def _check_kinds(source: str, settings: dict[str, Any], config_class: type) -> None:
+    """transformers takes any value: it would read `"false"` as true, and fail late on `64.0`."""
+    for key, parameter in inspect.signature(config_class).parameters.items():
+        value, default = settings.get(key), parameter.default
+        if isinstance(value, str) and isinstance(default, int | float):
+            wanted = "true or false" if isinstance(default, bool) else "a number"
+            wanted += ", without quotes"
+        elif isinstance(value, float) and type(default) is int and _COUNT.fullmatch(key):
+            wanted = "a whole number, without a point"
+        else:
+            continue
+        raise KitError(f'In the configuration of {source}, "{key}" is {value!r}: write {wanted}.')
 
 
 def _source(name: str) -> str:
@@ -101,5 +122,7 @@ def _why_unreadable(source: str, error: BaseException) -> str:
                 f"{source} was not found, as a folder or on the Hugging Face Hub. Check the "
                 "spelling; for a private model, run `hf auth login`."
             )
-        cause = cause.__cause__
+        if isinstance(cause, json.JSONDecodeError | UnicodeDecodeError):
+            return f"The config.json of {source} is not a valid JSON file in UTF-8: {cause}"
+        cause = cause.__cause__ or cause.__context__
     return f"Cannot read the configuration of {source}: {error}"

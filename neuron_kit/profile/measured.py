@@ -12,6 +12,9 @@ from neuron_kit.profile.profile import ENGINES, Profile, active_time_key
 
 #: A summary is about 5 KB. Only the legacy full trace comes near this.
 LARGEST_JSON = 256 << 20
+#: Parsed, a value takes up to 100 bytes however short its text is.
+MOST_JSON_VALUES = 16_000_000
+MOST_GRAPHS = 1000
 MOST_WARNINGS = 5
 #: Seconds. Anything outside is a damaged file.
 _SHORTEST, _LONGEST = 1e-12, 1e9
@@ -55,6 +58,8 @@ def read_summary(path: Path) -> list[Profile]:
         graphs = {"": document} if "total_time" in document or not nested else nested
     if not graphs or not all(isinstance(graph, dict) for graph in graphs.values()):
         raise KitError(f"{path} is not a profile summary. {_MAKE_ONE}")
+    if len(graphs) > MOST_GRAPHS:
+        raise KitError(f"{path} has {len(graphs):,} graphs, and the limit is {MOST_GRAPHS:,}")
     profiles = []
     for key, summary in graphs.items():
         name = path.stem if len(graphs) == 1 else f"{path.stem}:{key}"
@@ -118,6 +123,8 @@ def _document(path: Path) -> Any:
     if path.stat().st_size > LARGEST_JSON:
         raise KitError(f"{path} is over {LARGEST_JSON >> 20} MiB, so no summary. {_MAKE_ONE}")
     content = path.read_bytes()
+    if sum(map(content.count, b",[{")) > MOST_JSON_VALUES:
+        raise KitError(f"{path} is over {MOST_JSON_VALUES:,} values, so no summary. {_MAKE_ONE}")
     text = content.decode(json.detect_encoding(content), errors="replace").strip()
     if not text or re.match(r"\{\s*\}", text):
         lines = text.partition("}")[2].strip().splitlines()

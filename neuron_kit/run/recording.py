@@ -27,7 +27,7 @@ from neuron_kit.config import Config
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.errors import KitError
 from neuron_kit.files import digest, write_atomically
-from neuron_kit.load.kernels import KernelSite, may_hold_kernels
+from neuron_kit.load.kernels import KernelSite, file_may_hold_kernels
 from neuron_kit.load.source import SourceFault, read_source
 from neuron_kit.paths import CONFIG_NAME, RECORDED_INPUTS, user_home
 from neuron_kit.run.choice import choose_calls
@@ -89,7 +89,7 @@ def _project_kernels(
         files |= {file for file in called if "site-packages" not in file.parts}
     for file in sorted(file for file in files if file.is_relative_to(root)):
         with contextlib.suppress(SourceFault, OSError):
-            if config.entries_for(file) or may_hold_kernels(file.read_bytes()):
+            if config.entries_for(file) or file_may_hold_kernels(file):
                 for site in choose_kernels(read_source(file), plan_check(file, config)):
                     yield (file, site.name), site
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from neuron_kit import __version__
 from neuron_kit.config import load_config
-from neuron_kit.load.kernels import may_hold_kernels
+from neuron_kit.load.kernels import file_may_hold_kernels
 from neuron_kit.paths import CONFIG_NAME
 from neuron_kit.render.documents import reports_json
 from neuron_kit.render.text import printable, render_reports
@@ -124,6 +124,6 @@ def kernel_files(workspace: Path) -> list[Path]:
 
 def _mentions_kernels(file: Path) -> bool:
     try:
-        return may_hold_kernels(file.read_bytes())
+        return file_may_hold_kernels(file)
     except OSError:
         return False

@@ -39,7 +39,7 @@ _EXCEPTION = re.compile(
     r"(?:\w+\.)*(?P<type>(?:_?[A-Z]\w*)?(?:Error|Exception)|KeyboardInterrupt|StopIteration)"
     r"(?:\[WITH __notes__\])?(?::\s*(?P<text>.*)|$)"
 )
-_ANY_EXCEPTION = re.compile(r"(?:\w+\.)*(?P<type>[A-Z]\w*[a-z]\w*): (?P<text>.*)")
+_ANY_EXCEPTION = re.compile(r"(?:\w+\.)*(?P<type>[A-Z][A-Z\d_]*[a-z]\w*): (?P<text>.*)")
 _QUOTED_EXCEPTION = re.compile(r"\b[A-Z]\w{1,40}Error(?:\[WITH __notes__\])?: ")
 _DISPATCH = re.compile(r"\[NkiDispatch\].*?: (?=\w+(?:Error|Exception)\b)")
 #: Processes that share a terminal write into each other's lines, so the last header counts.
