@@ -31,6 +31,7 @@ from neuron_kit.verify.outcome import BadReference, Rejected
 from neuron_kit.verify.reference import call_reference, simulate_reference
 from neuron_kit.verify.request import Comparison
 from neuron_kit.verify.rerun import Rerun
+from neuron_kit.verify.room import lack_of_room
 from neuron_kit.verify.samples import fill, leaves, map_leaves, rescale
 from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
 from neuron_kit.verify.tolerance import Difference, Tolerance, coarsened, compare, default_tolerance
@@ -105,6 +106,8 @@ class Trial:
         if errors:
             raise Rejected(errors)
         trace = checked.traces[0]
+        if lack := lack_of_room(example, trace):
+            raise _not_verified(lack)
         if isinstance(self.reference, Kernel):
             # A rewrite may have lost a write to an argument.
             theirs = check_call(self.reference, dict(example), self.target).traces

@@ -41,7 +41,7 @@ _EXCEPTION = re.compile(
 )
 _ANY_EXCEPTION = re.compile(r"(?:\w+\.)*(?P<type>[A-Z][A-Z\d_]*[a-z]\w*): (?P<text>.*)")
 _QUOTED_EXCEPTION = re.compile(r"\b[A-Z]\w{1,40}Error(?:\[WITH __notes__\])?: ")
-_DISPATCH = re.compile(r"\[NkiDispatch\].*?: (?=\w+(?:Error|Exception)\b)")
+_DISPATCH = re.compile(r"\[NkiDispatch\].{0,1000}?: (?=\w+(?:Error|Exception)\b)")
 #: Processes that share a terminal write into each other's lines, so the last header counts.
 _RUNTIME = re.compile(r"(?:.*\bERROR +|(?=NRT|TDRV|NMGR|NEFF|ENC))[A-Z]{3,6}:([a-z]\w+)\s+(.*)")
 _STATUS = re.compile(

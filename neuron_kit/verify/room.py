@@ -1,0 +1,32 @@
+"""Whether a case can fit in this machine's memory, judged before any of it is made."""
+
+from __future__ import annotations
+
+import math
+import os
+import resource
+from collections.abc import Mapping
+from typing import Any
+
+from neuron_kit.arguments import TensorSpec
+from neuron_kit.nki.trace import Trace
+from neuron_kit.verify.samples import leaves
+
+#: For an element that goes in and one that comes out. Copying bfloat16 took 66, so this errs
+#: towards trying.
+_BYTES_FOR_ELEMENT = 40
+
+
+def lack_of_room(example: Mapping[str, Any], trace: Trace) -> str | None:
+    given = sum(math.prod(leaf.shape) for leaf in leaves(example) if isinstance(leaf, TensorSpec))
+    made = sum(math.prod(output.shape) for output in trace.outputs)
+    needed = min(given, made) * _BYTES_FOR_ELEMENT
+    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        present = min(present, cap)
+    if needed <= present:
+        return None
+    return (
+        f"comparing these tensors needs over {needed / 2**30:,.1f} GiB of memory, and there is "
+        f"{present / 2**30:,.1f}: use smaller example inputs"
+    )
