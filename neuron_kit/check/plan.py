@@ -44,7 +44,6 @@ def plan_check(
         return replace(plan, target=retarget(plan.target, target, lnc, nki))
 
     folders = [file.parent, *config.python_path, root, root / "src", *site_packages(root)]
-    stray = config.misspelt_entry_for(file)
     request = CheckRequest(
         file=str(file),
         folder=str(root),
@@ -54,8 +53,7 @@ def plan_check(
         named={e.name: with_options(_apply(e, whole_file, root)) for e in entries if e.name},
         kernel=kernel,
         inputs=tuple(inputs),
-        misspelt_entry=stray
-        and Written(os.path.relpath(stray.file, root), str(root / CONFIG_NAME), stray.line),
+        misspelt_entry=_misspelt_entry(config, file, root),
     )
     try:
         request = replace(request, recorded=dict(recordings_for(file, config.workspace)))
@@ -65,6 +63,13 @@ def plan_check(
     if lnc or inputs:
         return request
     return replace(request, launched_as=dict(_launched_otherwise(request, entries)))
+
+
+def _misspelt_entry(config: Config, file: Path, root: Path) -> Written | None:
+    entry = config.misspelt_entry_for(file)
+    if entry is None:
+        return None
+    return Written(os.path.relpath(entry.file, root), str(root / CONFIG_NAME), entry.line)
 
 
 def _launched_otherwise(
