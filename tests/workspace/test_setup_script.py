@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -66,7 +67,15 @@ def test_an_old_python_alone_says_how_to_get_a_newer_one(workspace, tmp_path):
     assert not list(workspace.iterdir())
 
 
-def test_from_a_bare_machine_to_a_verdict_and_through_updates(release, workspace, tmp_path):
+def test_from_a_bare_machine_to_a_verdict_and_through_updates(
+    release, workspace, tmp_path, monkeypatch
+):
+    # Three installs are quick without bytecode and the large libraries that `init` and `check`
+    # do not import. scripts/install-matrix installs the whole package.
+    monkeypatch.setenv("PIP_COMPILE", "0")
+    project = (release.folder / "pyproject.toml").read_text()
+    large = r'(?m)^    "(duckdb|libcst|mcp|ml_dtypes|numpy|Pygments)>.*\n'
+    release.write("pyproject.toml", re.sub(large, "", project))
     home = tmp_path / "hôme folder"
 
     def run(*args, **variables):
