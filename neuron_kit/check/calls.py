@@ -10,10 +10,9 @@ from typing import Any
 
 from neuron_kit import codes
 from neuron_kit.arguments import NkiName, TensorSpec
-from neuron_kit.check.capacity import check_capacity
-from neuron_kit.check.dataflow import check_dataflow
-from neuron_kit.check.inputs import check_inputs
-from neuron_kit.check.outputs import check_result
+from neuron_kit.check.rules import find_rules
+from neuron_kit.check.rules.inputs import check_inputs
+from neuron_kit.check.rules.outputs import check_result
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.nki import api
 from neuron_kit.nki.dtypes import as_dtype
@@ -27,6 +26,8 @@ from neuron_kit.nki.tensor import Tensor
 from neuron_kit.nki.trace import Allocation, Trace
 from neuron_kit.nki.tracer import Tracer, tensors_in
 from neuron_kit.target import Target
+
+_RULES = find_rules()
 
 
 @dataclass
@@ -54,8 +55,8 @@ def check_call(
     try:
         for core in range(target.lnc):
             _trace_core(function, positional, arguments, new_tracer(target, core), result)
-        result.diagnostics += check_dataflow(result.traces)
-        result.diagnostics += check_capacity(result.traces)
+        for rule in _RULES:
+            result.diagnostics += rule(result.traces)
     except Fault as fault:
         unplaced = Diagnostic(codes.BAD_EXAMPLE_INPUTS, "error", fault.message, help=fault.help)
         result.diagnostics.append(unplaced)

@@ -80,7 +80,8 @@ def diagnose_exception(error: BaseException) -> Diagnostic:
 
 
 def _as_fault(error: BaseException) -> Fault:
-    from neuron_kit.nki.tensor import Tensor, missing_attribute
+    from neuron_kit.nki.misuse import missing_attribute
+    from neuron_kit.nki.tensor import Tensor
 
     if isinstance(error, Fault):
         return error

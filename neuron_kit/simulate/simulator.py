@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from neuron_kit import codes
-from neuron_kit.check.races import shared_kind
+from neuron_kit.check.rules.races import shared_kind
 from neuron_kit.nki.core import Array
 from neuron_kit.nki.enums import PSUM, SHARED_HBM
 from neuron_kit.nki.faults import Fault, NotCovered

@@ -14,8 +14,8 @@ from conformances.library.manifest import Case
 from neuron_kit import nki
 from neuron_kit.check.calls import check_call
 from neuron_kit.check.findings import Findings
-from neuron_kit.check.reach import definition_of
 from neuron_kit.check.static import StaticFinding, static_findings
+from neuron_kit.check.static.reach import definition_of
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.load.source import read_source
 from neuron_kit.target import Target

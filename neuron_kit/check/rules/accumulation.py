@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from neuron_kit import codes
-from neuron_kit.check.coverage import Written, footprint, overlap, size_of
+from neuron_kit.check.rules.coverage import Written, footprint, overlap, size_of
 from neuron_kit.diagnostic import Note
 from neuron_kit.nki.faults import Fault
 from neuron_kit.nki.instruction import Instruction

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 
 from neuron_kit import codes
 from neuron_kit.check.locations import located
-from neuron_kit.check.reach import Function, definition_of, dotted_parts, helper_called
-from neuron_kit.check.subset import unsupported_python
+from neuron_kit.check.static.reach import Function, definition_of, dotted_parts, helper_called
+from neuron_kit.check.static.subset import unsupported_python
 from neuron_kit.diagnostic import Diagnostic, Severity
 from neuron_kit.load.kernels import LEGACY_PACKAGE, KernelSite
 from neuron_kit.load.names import dotted_name, is_within

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from neuron_kit import codes
-from neuron_kit.check.coverage import Coverage, Written, footprint, locate, size_of
-from neuron_kit.check.unreached import unreached_use
+from neuron_kit.check.rules.coverage import Coverage, Written, footprint, locate, size_of
+from neuron_kit.check.rules.unreached import unreached_use
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.enums import SHARED_HBM
 from neuron_kit.nki.faults import Fault, is_poisoned

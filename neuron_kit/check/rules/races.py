@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from neuron_kit import codes
-from neuron_kit.check.coverage import Coverage, Footprint, footprint, overlap
+from neuron_kit.check.rules.coverage import Coverage, Footprint, footprint, overlap
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.enums import SHARED_HBM
 from neuron_kit.nki.faults import Fault

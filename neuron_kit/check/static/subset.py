@@ -6,7 +6,7 @@ import ast
 
 from neuron_kit import codes
 from neuron_kit.check.locations import located
-from neuron_kit.check.reach import Function
+from neuron_kit.check.static.reach import Function
 from neuron_kit.diagnostic import Diagnostic
 from neuron_kit.target import Target
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from math import prod
 
 from neuron_kit import codes
-from neuron_kit.check.placement import check_placement
+from neuron_kit.check.rules.placement import check_placement
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.enums import PSUM, SBUF, MemoryRegion
 from neuron_kit.nki.faults import Fault
@@ -19,7 +19,7 @@ from neuron_kit.nki.trace import Allocation, Trace
 MOST_HOLDERS = 4
 
 
-def check_capacity(traces: list[Trace]) -> Iterator[Diagnostic]:
+def check_traces(traces: list[Trace]) -> Iterator[Diagnostic]:
     for trace in traces:
         lifetimes = Lifetimes(trace).span_device_loops()
         core = CORES[trace.target.generation]

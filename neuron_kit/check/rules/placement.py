@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from neuron_kit import codes
-from neuron_kit.check.coverage import footprint
+from neuron_kit.check.rules.coverage import footprint
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.enums import PSUM
 from neuron_kit.nki.faults import Fault
