@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from neuron_kit.port.formulas import Formulas, Witness
-from neuron_kit.port.traits import Traits
+from neuron_kit.port.traits import NUMBERS, Traits
 
 
 def architecture(
@@ -52,16 +52,12 @@ def _limits(search: Formulas) -> list[str]:
 
 def _numbers(search: Formulas) -> dict[str, str | None]:
     traits, named = search.witnesses[0].traits, search.named
-    factors = named("multiplier|scal")
     candidates = {
-        "embedding_multiplier": [*named("emb.*(?:mult)|emb.*scale|scale_emb"), "hidden_size**0.5"],
-        "residual_multiplier": [*named("residual"), *(f"{f} / depth**0.5" for f in factors)],
-        "logit_multiplier": [*named("logit"), *(f"1 / {f}" for f in named("logit"))],
-        "logit_softcap": named("final.*cap|cap"),
-        "attention_softcap": named("attn.*cap|cap"),
-        "clip_qkv": named("clip"),
-        "alibi_slopes": ["alibi_slopes(heads)", "[s / head_dim**0.5 for s in alibi_slopes(heads)]"],
+        name: [source for formula in number.formulas for source in search.filled(formula)]
+        for name, number in NUMBERS.items()
     }
+    slopes = "alibi_slopes(heads)"
+    candidates["alibi_slopes"] = [slopes, f"[s / head_dim**0.5 for s in {slopes}]"]
     plain = Traits(traits.model_type)
     found = {
         name: search.for_model(lambda t, name=name: getattr(t, name), options)  # type: ignore[misc]

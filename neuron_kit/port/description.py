@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from neuron_kit.port.traits import Experts, Layer, Norm, Rope, Traits, Weight
+from neuron_kit.port.traits import NUMBERS, Experts, Layer, Norm, Rope, Traits, Weight
 
 UNKNOWN = "unknown"
 _LAYOUTS = {
@@ -72,15 +72,9 @@ def trait_rows(traits: Traits) -> Iterator[tuple[str, str]]:
         "Longest sequence": traits.max_positions,
     }
     yield from ((name, str(value)) for name, value in optional.items() if value)
-    numbers = [
-        ("QKV clipping", traits.clip_qkv, None),
-        ("Attention softcap", traits.attention_softcap, None),
-        ("Logit softcap", traits.logit_softcap, None),
-        ("Embedding multiplier", traits.embedding_multiplier, 1),
-        ("Residual multiplier", traits.residual_multiplier, 1),
-        ("Logit multiplier", traits.logit_multiplier, 1),
-    ]
-    yield from ((name, f"{value:g}") for name, value, neutral in numbers if value != neutral)
+    for name, number in NUMBERS.items():
+        if (value := getattr(traits, name)) != number.neutral:
+            yield number.title, f"{value:g}"
     if rest := [name for name in traits.unknown if name not in shown]:
         yield "Unknown", ", ".join(rest)
 

@@ -52,6 +52,13 @@ class Formulas:
         found = (name for part in pattern.split("|") for name in numbers if re.search(part, name))
         return list(dict.fromkeys(found))
 
+    def filled(self, formula: str) -> list[str]:
+        """`formula` with each setting that its `<pattern>` names, if it has one."""
+        slot = re.search("<(.+)>", formula)
+        return (
+            [formula.replace(slot[0], name) for name in self.named(slot[1])] if slot else [formula]
+        )
+
     def for_model(self, read: Callable[[Traits], Any], candidates: Sequence[str]) -> str | None:
         cases = [(self._names(witness), read(witness.traits)) for witness in self.witnesses]
         return self._search(cases, candidates)

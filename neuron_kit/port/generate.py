@@ -15,7 +15,15 @@ from neuron_kit.port.architecture import architecture, unread
 from neuron_kit.port.folder import DRIVER, MODELING, Port, write_port
 from neuron_kit.port.formulas import Witness
 from neuron_kit.port.model import Model
-from neuron_kit.port.traits import READABLE, UNREAD_LAYER, Norm, Traits, Unsupported
+from neuron_kit.port.traits import (
+    ACTIVATIONS,
+    NUMBERS,
+    READABLE,
+    UNREAD_LAYER,
+    Norm,
+    Traits,
+    Unsupported,
+)
 
 _TEMPLATES = Environment(
     loader=PackageLoader("neuron_kit.port", "templates/nxdi"),
@@ -81,7 +89,7 @@ def _norm_class(norm: Norm) -> str:
 
 
 _TEMPLATES.filters.update(py=_literal, key=_key)
-_TEMPLATES.globals["norm_class"] = _norm_class
+_TEMPLATES.globals.update(norm_class=_norm_class, activations=ACTIVATIONS, numbers=NUMBERS)
 
 
 def _completed(traits: Traits) -> Traits:

@@ -13,24 +13,38 @@ where a norm that `Traits.norms` does not list is the identity.
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 Layout = Literal["whole", "qkv_blocks", "qkv_groups", "first_half", "second_half", "even", "odd"]
 
-#: The fields of `Traits` that a probe can fail to read, by the part of the model that shows them.
-#: "routing" stands for the experts' `scoring` and `renormalize`.
-READABLE = {
-    "embedding": ("vocab_size", "hidden_size", "learned_positions", "embedding_multiplier"),
-    "attention": (
-        *("num_heads", "num_kv_heads", "head_dim", "qk_norm", "clip_qkv"),
-        *("attention_softcap", "sinks", "alibi_slopes"),
-    ),
-    "mlp": ("gated", "activation", "experts", "routing"),
-    "layer": ("parallel", "residual_multiplier"),
-    "head": ("logit_multiplier", "logit_softcap", "tied_embeddings"),
+#: Each activation, as source code over `x`, `torch` and `F`. The probe tries these very
+#: expressions, and a port is written with the one that fits.
+ACTIVATIONS = {
+    "silu": "F.silu(x)",
+    "gelu": "F.gelu(x)",
+    "gelu_tanh": 'F.gelu(x, approximate="tanh")',
+    "quick_gelu": "x * torch.sigmoid(1.702 * x)",
+    "relu": "F.relu(x)",
+    "relu2": "F.relu(x).square()",
 }
-EVERYTHING = tuple(name for names in READABLE.values() for name in names)
+
+
+class Number(NamedTuple):
+    """What the reports and the generator know of a trait that is one number."""
+
+    title: str
+    #: The value in a model that lacks the trait.
+    neutral: float | None
+    #: The part of the model that shows it: a key of `READABLE`.
+    part: str
+    #: Where a port may find it in the configuration, likeliest first. `<pattern>` stands for each
+    #: numeric setting whose name matches.
+    formulas: tuple[str, ...]
+
+
+def _number(title: str, neutral: float | None, part: str, *formulas: str) -> Any:
+    return field(default=neutral, metadata={"number": Number(title, neutral, part, formulas)})
 
 
 class Unsupported(NamedTuple):
@@ -143,9 +157,11 @@ class Traits:
     qk_norm: Literal["head", "projection"] | None = None
     qk_norm_after_rope: bool = False
     #: Q, K and V are clamped to plus or minus this, after a QK-norm that precedes RoPE.
-    clip_qkv: float | None = None
+    clip_qkv: float | None = _number("QKV clipping", None, "attention", "<clip>")
     #: Scaled scores become `cap * tanh(scores / cap)`.
-    attention_softcap: float | None = None
+    attention_softcap: float | None = _number(
+        "Attention softcap", None, "attention", "<attn.*cap|cap>"
+    )
     #: Each head has a learned logit that joins the softmax and is then dropped.
     sinks: bool = False
     #: The distinct rotary embeddings, which layers refer to by index.
@@ -157,16 +173,24 @@ class Traits:
     alibi_slopes: tuple[float, ...] = ()
     #: down(activation(gate(x)) * up(x)) rather than down(activation(up(x))).
     gated: bool = True
-    #: silu, gelu, gelu_tanh, quick_gelu, relu or relu2.
+    #: A key of `ACTIVATIONS`.
     activation: str = "silu"
     #: The projections with a bias, among q, k, v, o, gate, up, down, router and head.
     biases: tuple[str, ...] = ()
     experts: Experts | None = None
-    embedding_multiplier: float = 1.0
-    residual_multiplier: float = 1.0
+    embedding_multiplier: float = _number(
+        "Embedding multiplier",
+        1.0,
+        "embedding",
+        "<emb.*mult|emb.*scale|scale_emb>",
+        "hidden_size**0.5",
+    )
+    residual_multiplier: float = _number(
+        "Residual multiplier", 1.0, "layer", "<residual>", "<multiplier|scal> / depth**0.5"
+    )
     #: Multiplies the head's output, before the softcap.
-    logit_multiplier: float = 1.0
-    logit_softcap: float | None = None
+    logit_multiplier: float = _number("Logit multiplier", 1.0, "head", "<logit>", "1 / <logit>")
+    logit_softcap: float | None = _number("Logit softcap", None, "head", "<final.*cap|cap>")
     #: The head is the embedding, so a checkpoint may lack the source of `head.weight`.
     tied_embeddings: bool = False
     #: By canonical name, each ending in `.weight` or `.bias`, matrices as [out, in]:
@@ -208,6 +232,22 @@ class Traits:
             "unsupported": tuple(Unsupported(**gap) for gap in data["unsupported"]),
         }
         return cls(**{**data, **nested})
+
+
+NUMBERS: dict[str, Number] = {f.name: f.metadata["number"] for f in fields(Traits) if f.metadata}
+#: The fields of `Traits` that a probe can fail to read, by the part of the model that shows them.
+#: "routing" stands for the experts' `scoring` and `renormalize`.
+READABLE = {
+    part: (*names, *(name for name, number in NUMBERS.items() if number.part == part))
+    for part, names in {
+        "embedding": ("vocab_size", "hidden_size", "learned_positions"),
+        "attention": ("num_heads", "num_kv_heads", "head_dim", "qk_norm", "sinks", "alibi_slopes"),
+        "mlp": ("gated", "activation", "experts", "routing"),
+        "layer": ("parallel",),
+        "head": ("tied_embeddings",),
+    }.items()
+}
+EVERYTHING = tuple(name for names in READABLE.values() for name in names)
 
 
 def _known(record: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import torch
 
 from neuron_kit.port.probe.fitting import Findings, Gap, same, template
 from neuron_kit.port.probe.hollow import LENGTH, Event, first
-from neuron_kit.port.probe.reference import ACTIVATIONS, Reference
+from neuron_kit.port.probe.reference import ACTIVATE, Reference
 from neuron_kit.port.probe.weights import canonical_weights, select
 from neuron_kit.port.tiny import TOP_K, setting
 from neuron_kit.port.traits import Experts, Layout, Traits, Weight
@@ -62,7 +62,7 @@ def read_mlp(found: Findings, module: Any, linears: list[Event], norms: list[Eve
             found.note(module, gated="gate" in form)
             for role, (event, layout) in {**form, "down": (down, "whole")}.items():
                 found.map(role, event, layout)
-            if name not in ACTIVATIONS:
+            if name not in ACTIVATE:
                 raise Gap("MLP", f"Its activation, {name}, is not a known one.", module)
             found.note(module, activation=name)
             return
@@ -71,7 +71,7 @@ def read_mlp(found: Findings, module: Any, linears: list[Event], norms: list[Eve
 
 def _activations(module: Any) -> Iterator[tuple[str, Callable[[Any], Any]]]:
     """The known ones, then the MLP's own modules, which show its form if not its formula."""
-    yield from ACTIVATIONS.items()
+    yield from ACTIVATE.items()
     for child in module.children():
         if all(parameter.numel() == 1 for parameter in child.parameters()):
             yield type(child).__name__, partial(_applied, child)
@@ -114,7 +114,7 @@ def fit_routing(traits: Traits, tiny: Any, index: int, block: Any) -> Traits:
     weights = canonical_weights(traits, tiny.state_dict())
     x = torch.randn(1, LENGTH, traits.hidden_size)
     seen = first(block(x))
-    kinds = itertools.product(ACTIVATIONS, ("softmax", "sigmoid"), (True, False))
+    kinds = itertools.product(ACTIVATE, ("softmax", "sigmoid"), (True, False))
     for activation, scoring, renormalize in kinds:
         experts = replace(traits.experts, scoring=scoring, renormalize=renormalize)  # type: ignore[arg-type]
         guess = replace(traits, experts=experts, activation=activation)

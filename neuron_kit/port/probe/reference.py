@@ -9,15 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from neuron_kit.port.traits import Experts, Layer, Norm, Rope, Traits
+from neuron_kit.port.traits import ACTIVATIONS, Experts, Layer, Norm, Rope, Traits
 
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "silu": functional.silu,
-    "gelu": functional.gelu,
-    "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
-    "quick_gelu": lambda x: x * torch.sigmoid(1.702 * x),
-    "relu": functional.relu,
-    "relu2": lambda x: functional.relu(x).square(),
+ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
+    name: eval(f"lambda x: {source}", {"torch": torch, "F": functional})
+    for name, source in ACTIVATIONS.items()
 }
 
 
@@ -126,7 +122,7 @@ class Reference:
         return mixed
 
     def _mlp(self, x: Tensor, at: str) -> Tensor:
-        activate, up = ACTIVATIONS[self.traits.activation], self._linear(x, at + "up")
+        activate, up = ACTIVATE[self.traits.activation], self._linear(x, at + "up")
         inner = activate(self._linear(x, at + "gate")) * up if self.traits.gated else activate(up)
         return self._linear(inner, at + "down")
 
