@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from neuron_kit.config import REFERENCE_FILE
 from neuron_kit.errors import KitError
 from neuron_kit.profile.measured import read_parquet, read_summary
 from neuron_kit.profile.profile import Profile
@@ -33,8 +35,6 @@ def open_profiles(paths: Sequence[Path], estimate: Estimator) -> list[list[Profi
         kind = path.suffix.lower()
         if path.is_dir():
             groups.append(_in_folder(path))
-        elif kind == ".py":
-            groups.append(estimate(path))
         elif kind == ".parquet":
             groups.append([read_parquet(path.parent)])
         elif kind in (".neff", ".ntff"):
@@ -42,6 +42,8 @@ def open_profiles(paths: Sequence[Path], estimate: Estimator) -> list[list[Profi
             named = bool(remaining) and remaining[0].suffix.lower() == wanted
             partner = remaining.pop(0) if named else _partner(path, wanted)
             groups.append([_ingested(*((path, partner) if kind == ".neff" else (partner, path)))])
+        elif kind != ".json" and re.fullmatch(REFERENCE_FILE, path.name):
+            groups.append(estimate(path))
         else:
             groups.append(read_summary(path))
     return groups

@@ -173,6 +173,13 @@ def test_a_diff_gives_the_speedup_and_warns_of_unlike_sources(kit, tmp_path):
     assert "two profiles" in kit("profile", "diff", "a.json").stderr
 
 
+def test_a_saved_copy_of_a_kernel_is_a_kernel_and_its_summary_is_not(kit, tmp_path):
+    (tmp_path / "k.py.orig").write_text(KERNEL)
+    (tmp_path / "k.py.json").write_text(json.dumps(MATMUL))
+    profiles = summarised(kit, "k.py.orig", "k.py.json")
+    assert [profile["source"] for profile in profiles] == ["estimated", "measured"]
+
+
 def test_reading_a_summary_does_not_import_duckdb():
     code = "import sys, neuron_kit.cli.profile_summary; sys.exit('duckdb' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
