@@ -127,3 +127,13 @@ def test_reduced_axes_of_a_grid_move_to_the_end():
 
 def test_division_becomes_multiplication_by_the_reciprocal():
     assert b"nl.multiply(nl.load(x), 1 / (n * n))" in function(OLD, "nl.load(x) / (n * n)").after
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_what_libcst_would_reprint_differently_stays_as_written(end):
+    tail = "\fclass A:\n\f  a = 1\n  b = 2\ntry: pass\nexcept OSError : pass\n"
+
+    def marked(text):
+        return ("\f" + text.replace("@nki", "\f@nki") + tail).replace("\n", end).encode()
+
+    assert migrate(marked(KERNEL)).after == marked(migrate(KERNEL.encode()).after.decode())

@@ -85,8 +85,23 @@ def migrate_source(source: bytes, target: Target) -> Migration:
         return Migration(source, source, [_MIXED])
     new = module.visit(_Functions(names, target, legacy=True in ages))
     new = new.visit(Imports(names, new))
-    after = source if new.code == module.code else new.bytes
+    after = source if new.code == module.code else _as_written(source, module.bytes, new.bytes)
     return Migration(source, after, find_leftovers(cst.parse_module(after), target))
+
+
+def _as_written(source: bytes, reprinted: bytes, migrated: bytes) -> bytes:
+    """LibCST reprints a few lines differently, losing a form feed or the space in `except E :`."""
+    written, old, new = (text.splitlines(keepends=True) for text in (source, reprinted, migrated))
+    if written == old or len(written) != len(old):
+        return migrated
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(
+        None, old, new
+    ).get_opcodes():
+        if kind == "equal":
+            new[new_start:new_end] = written[start:end]
+        elif kind == "replace" and written[start].startswith(b"\f"):
+            new[new_start] = b"\f" + new[new_start].removeprefix(b"\f")
+    return b"".join(new)
 
 
 class _Functions(cst.CSTTransformer):
