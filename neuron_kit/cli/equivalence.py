@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -16,10 +15,9 @@ from neuron_kit.errors import KitError
 from neuron_kit.extras import require_extra
 from neuron_kit.port import proofs
 from neuron_kit.port.cpu import Entry, NxdiMissingError, PortError, Runner, find_nxdi
-from neuron_kit.port.folder import Port, open_port
-
-if TYPE_CHECKING:
-    from neuron_kit.render.equivalence import Results
+from neuron_kit.port.folder import open_port
+from neuron_kit.port.gaps import open_gaps
+from neuron_kit.port.verify import EXIT_STATUS
 
 _DTYPES = ("float32", "bfloat16")
 
@@ -83,48 +81,42 @@ def command(
         raise KitError(f"{file}, which port.json names, does not exist.")
     code = proofs.code_digest(port) if port else None
 
+    gaps = open_gaps(file) if port and not function else []
     results, unchecked = [], None
-    with ExitStack() as stack, redirect_stdout(sys.stderr):
-        try:
-            # Started first, so that NxDI and this process import torch side by side.
-            runner = None if function else stack.enter_context(Runner(find_nxdi(nxdi, nxd)))
-            from neuron_kit.port.equivalence import session, subjects, trials
-            from neuron_kit.port.trial import checkpoint_folder, pinned_model
+    if not gaps:
+        with ExitStack() as stack, redirect_stdout(sys.stderr):
+            try:
+                # Started first, so that NxDI and this process import torch side by side.
+                runner = None if function else stack.enter_context(Runner(find_nxdi(nxdi, nxd)))
+                from neuron_kit.port.equivalence import session, subjects, trials
+                from neuron_kit.port.trial import checkpoint_folder, pinned_model
 
-            revision = port.revision if port and not model else None
-            reference = pinned_model(source, revision, trust_remote_code)
-            entry = Entry(file, class_name or (port.class_name if port else None))
-            for trial, comparison in session.run_trials(
-                subjects.NxdiSubject(runner, entry, trust_remote_code)
-                if runner
-                else subjects.TorchSubject(file, str(function)),
-                trials.plan(reference.config, degrees, dtypes, real_weights),
-                checkpoint_folder(reference.source, revision) if real_weights else None,
-                seed,
-                given,
-                trust_remote_code,
-            ):
-                click.echo(f"Ran: {trial.label}", err=True)
-                results.append((trial, comparison))
-        except (NxdiMissingError, PortError) as error:
-            unchecked = str(error)
+                revision = port.revision if port and not model else None
+                reference = pinned_model(source, revision, trust_remote_code)
+                entry = Entry(file, class_name or (port.class_name if port else None))
+                for trial, comparison in session.run_trials(
+                    subjects.NxdiSubject(runner, entry, trust_remote_code)
+                    if runner
+                    else subjects.TorchSubject(file, str(function)),
+                    trials.plan(reference.config, degrees, dtypes, real_weights),
+                    checkpoint_folder(reference.source, revision) if real_weights else None,
+                    seed,
+                    given,
+                    trust_remote_code,
+                ):
+                    click.echo(f"Ran: {trial.label}", err=True)
+                    results.append((trial, comparison))
+            except (NxdiMissingError, PortError) as error:
+                unchecked = str(error)
 
-    from neuron_kit.render.equivalence import equivalence_json, render_equivalence, status_of
+    from neuron_kit.port.equivalence.outcome import Outcome
+    from neuron_kit.render.equivalence import equivalence_json, render_equivalence
 
-    if port and not (model or class_name or function or unchecked):
-        _record(port, results, code, whole=1 in degrees and len(degrees) > 1)
+    outcome = Outcome(results, unchecked, gaps)
+    if port and not (model or class_name or function):
+        outcome.record(port, code, whole=1 in degrees and len(degrees) > 1)
     if output_format == "json":
-        echo_json(equivalence_json(results, unchecked))
+        echo_json(equivalence_json(outcome))
     else:
-        click.echo(render_equivalence(results, unchecked), color=use_color())
-    sys.exit({"passed": 0, "failed": 1, "unchecked": 2}[status_of(results, unchecked)])
-
-
-def _record(port: Port, results: Results, code: str | None, whole: bool) -> None:
-    steps: dict[proofs.Step, str] = {"equivalence": "float32", "equivalence-bf16": "bfloat16"}
-    for step, dtype in steps.items():
-        if ran := [each for trial, each in results if trial.dtype == dtype]:
-            if found := ran[-1].divergence:
-                proofs.record(port, step, False, f"{found.module}: {found.cause}", code)
-            elif whole or dtype != "float32":
-                proofs.record(port, step, True, "", code)
+        click.echo(render_equivalence(outcome), color=use_color())
+    sys.exit(EXIT_STATUS[outcome.status])

@@ -19,11 +19,10 @@ from neuron_kit.port import proofs
 from neuron_kit.port.cpu import Entry, NxdiMissingError, Runner, find_nxdi
 from neuron_kit.port.cpu.install import release_note
 from neuron_kit.port.folder import Port, open_port
-from neuron_kit.port.gaps import open_gaps
-from neuron_kit.port.verify import DEGREES, Run, Verdict, verify
-from neuron_kit.render.text import printable
+from neuron_kit.port.gaps import CANNOT_LOAD, GAPS_OPEN, open_gaps
+from neuron_kit.port.verify import DEGREES, EXIT_STATUS, Verdict, verify
+from neuron_kit.render.port_verdicts import render_verdict
 
-_EXIT = {"passed": 0, "failed": 1, "unchecked": 2}
 _MOST_RANKS = 64
 _MOST_TOKENS = 4096
 
@@ -92,9 +91,8 @@ def command(
         return
     step: proofs.Step = "verify-real" if real_weights else "verify"
     if port and (gaps := open_gaps(port.modeling)):
-        reason = "the port cannot load until the gaps above are closed"
-        proofs.record(port, step, False, "its gaps are open", code)
-        _finish(Verdict([], reason, gaps), {}, output_format)
+        proofs.record(port, step, False, GAPS_OPEN, code)
+        _finish(Verdict([], CANNOT_LOAD, gaps), {}, output_format)
 
     # First, so that its imports overlap this process's.
     runner = Runner(found)
@@ -124,7 +122,7 @@ def command(
     in_full = degrees[0] == 1 and len(degrees) > 1 and new_tokens >= trials.NEW_TOKENS
     decided = verdict.status == "failed" or (verdict.status == "passed" and in_full)
     if port and decided and not model and not class_name:
-        proofs.record(port, step, verdict.status == "passed", _summary(verdict), code)
+        proofs.record(port, step, verdict.status == "passed", verdict.summary, code)
     _finish(verdict, facts, output_format)
 
 
@@ -143,50 +141,5 @@ def _finish(verdict: Verdict, facts: dict[str, str | None], output_format: str) 
     if output_format == "json":
         echo_json(verdict.to_json() | facts)
     else:
-        click.echo("\n".join(_lines(verdict, facts)))
-    sys.exit(_EXIT[verdict.status])
-
-
-def _lines(verdict: Verdict, facts: dict[str, str | None]) -> list[str]:
-    lines = [printable(gap) for gap in verdict.gaps]
-    if facts:
-        lines.append(
-            f"{facts['model']}, {facts['weights']} weights, float32, "
-            f"NxD Inference {facts['nxdi']} on the CPU"
-        )
-    said: list[str] = []
-    for run in verdict.runs:
-        lines.append(f"  tp={run.tp}  {run.status:<9} {_figures(run)}".rstrip())
-        repeated = run.problems and run.problems == said
-        lines += [f"        {problem}" for problem in (["the same"] if repeated else run.problems)]
-        said = run.problems
-    if facts.get("reference_text"):
-        lines.append(f"  Hugging Face continues: {facts['reference_text']!r}")
-    if note := facts.get("nxdi_note"):
-        lines.append(note)
-    lines.append(f"{verdict.status}: {_summary(verdict)}")
-    if any(run.status == "failed" and run.prefill_error is not None for run in verdict.runs):
-        lines.append("`neuron-kit equivalence` names the first module that diverges.")
-    return lines
-
-
-def _figures(run: Run) -> str:
-    if run.prefill_error is None or run.decode_error is None:
-        return ""
-    greedy = "" if run.greedy_match is None else f", greedy match {run.greedy_match:.0%}"
-    window = ", with the model's own window" if run.long_window else ""
-    return (
-        f"prefill {run.prefill_error:.1e}, decode {run.decode_error:.1e} "
-        f"(limit {run.tolerance:.1e}){greedy}{window}"
-    )
-
-
-def _summary(verdict: Verdict) -> str:
-    if verdict.reason:
-        return verdict.reason
-    if verdict.status == "passed":
-        degrees = " and ".join(f"tp={run.tp}" for run in verdict.runs if not run.long_window)
-        error = verdict.max_logit_error
-        return f"logit error {error:.1e} at {degrees}, and every weight is accounted for"
-    first = next(run for run in verdict.runs if run.status == verdict.status)
-    return f"at tp={first.tp}, {first.problems[0].splitlines()[0].removesuffix(':')}"
+        click.echo(render_verdict(verdict, facts))
+    sys.exit(EXIT_STATUS[verdict.status])

@@ -5,6 +5,10 @@ from __future__ import annotations
 import ast
 from pathlib import Path
 
+CANNOT_LOAD = "the port cannot load until the gaps above are closed"
+#: The detail of a proof that failed for that reason.
+GAPS_OPEN = "its gaps are open"
+
 
 def open_gaps(modeling: Path) -> list[str]:
     """A line for each entry of `GAPS` and each call of `gap()`."""

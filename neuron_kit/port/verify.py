@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from neuron_kit.port.trial import Trial
 
 Status = Literal["passed", "failed", "unchecked"]
+EXIT_STATUS = {"passed": 0, "failed": 1, "unchecked": 2}
 DEGREES = (1, 2)
 
 
@@ -52,6 +53,17 @@ class Verdict:
     def max_logit_error(self) -> float | None:
         errors = [error for run in self.runs for error in (run.prefill_error, run.decode_error)]
         return None if None in errors else max((error or 0.0 for error in errors), default=None)
+
+    @property
+    def summary(self) -> str:
+        if self.reason:
+            return self.reason
+        if self.status == "passed":
+            degrees = " and ".join(f"tp={run.tp}" for run in self.runs if not run.long_window)
+            error = self.max_logit_error
+            return f"logit error {error:.1e} at {degrees}, and every weight is accounted for"
+        first = next(run for run in self.runs if run.status == self.status)
+        return f"at tp={first.tp}, {first.problems[0].splitlines()[0].removesuffix(':')}"
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -12,19 +11,14 @@ import click
 
 from neuron_kit.port.equivalence.compare import Comparison, Row
 from neuron_kit.port.equivalence.metrics import R_LIMIT, Figures, finite_or_none
-from neuron_kit.port.equivalence.trials import Trial
+from neuron_kit.port.equivalence.outcome import Outcome
+from neuron_kit.render.text import printable
 
-Results = Sequence[tuple[Trial, Comparison]]
 _BAR = 28
 
 
-def status_of(results: Results, unchecked: str | None) -> str:
-    if any(comparison.divergence for _, comparison in results):
-        return "failed"
-    return "unchecked" if unchecked else "passed"
-
-
-def equivalence_json(results: Results, unchecked: str | None) -> dict[str, Any]:
+def equivalence_json(outcome: Outcome) -> dict[str, Any]:
+    results = outcome.results
     divergence = results[-1][1].divergence if results else None
     errors = [
         each.figures.max_logit_error
@@ -32,10 +26,11 @@ def equivalence_json(results: Results, unchecked: str | None) -> dict[str, Any]:
         if each.figures and trial.dtype == "float32"
     ]
     return {
-        "status": status_of(results, unchecked),
+        "status": outcome.status,
         "max_logit_error": finite_or_none(max(errors, default=None)),
         "first_divergence": divergence and asdict(divergence),
-        "reason": unchecked,
+        "reason": outcome.reason,
+        "gaps": list(outcome.gaps),
         "runs": [
             {
                 "label": trial.label,
@@ -59,9 +54,10 @@ def equivalence_json(results: Results, unchecked: str | None) -> dict[str, Any]:
     }
 
 
-def render_equivalence(results: Results, unchecked: str | None) -> str:
+def render_equivalence(outcome: Outcome) -> str:
     """With colour codes, which click strips where they are not wanted."""
-    lines = []
+    results = outcome.results
+    lines = [printable(gap) for gap in outcome.gaps]
     for trial, each in results:
         verdict = _paint("failed" if each.divergence else "passed")
         lines.append(f"{verdict}  {trial.label}{_gate(each.figures)}")
@@ -82,8 +78,8 @@ def render_equivalence(results: Results, unchecked: str | None) -> str:
                 break_on_hyphens=False,
             )
         lines.append("")
-    note = unchecked or "compared with HuggingFace on the CPU, not compiled or run on a device"
-    return "\n".join([*lines, f"{_paint(status_of(results, unchecked))}: {note}"])
+    note = outcome.reason or "compared with HuggingFace on the CPU, not compiled or run on a device"
+    return "\n".join([*lines, f"{_paint(outcome.status)}: {note}"])
 
 
 def _paint(status: str) -> str:

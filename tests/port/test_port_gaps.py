@@ -111,6 +111,8 @@ def test_verify_lists_open_gaps_once_and_status_asks_only_for_what_is_missing():
     assert result.exit_code == 1
     assert result.stdout.count("norm placement") == 1 and "equivalence" not in result.stdout
     assert result.stdout.endswith("until the gaps above are closed\n")
+    compared = CliRunner().invoke(cli, ["equivalence", "p"], env=SOURCES, catch_exceptions=False)
+    assert (compared.exit_code, compared.stdout) == (1, result.stdout)
 
 
 def test_the_skills_sharded_norm_closes_such_gaps_in_the_real_nxdi():

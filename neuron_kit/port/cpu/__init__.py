@@ -1,7 +1,7 @@
 """Run a port through the real NxD Inference on a CPU. Importing this does not import torch."""
 
 from neuron_kit.port.cpu.environment import Nxdi, NxdiMissingError, find_nxdi
-from neuron_kit.port.cpu.runner import Call, Entry, PortError, Recording, Runner, run_port
+from neuron_kit.port.cpu.runner import Call, Entry, PortError, Recording, Runner
 
 __all__ = [
     "Call",
@@ -12,5 +12,4 @@ __all__ = [
     "Recording",
     "Runner",
     "find_nxdi",
-    "run_port",
 ]

@@ -211,18 +211,3 @@ class Runner:
 
 def entry_of(port: Port | Entry) -> Entry:
     return port if isinstance(port, Entry) else Entry(port.modeling, port.class_name)
-
-
-def run_port(
-    port: Port | Entry,
-    checkpoint_folder: Path | str,
-    tokens: Any,
-    prompt_length: int,
-    tp: int = 1,
-    dtype: Any = "float32",
-    capture: bool = False,
-    nxdi: Nxdi | None = None,
-) -> Recording:
-    """One run. For several, keep a Runner."""
-    with Runner(nxdi) as runner:
-        return runner.run(port, checkpoint_folder, tokens, prompt_length, tp, dtype, capture)
