@@ -4,31 +4,25 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from neuron_kit.check.sandbox import Cancelled
+from neuron_kit.check.request import CheckRequest
 from neuron_kit.cli.check import check_paths, kernel_options, time_limit_option
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import use_color
 from neuron_kit.errors import KitError
 from neuron_kit.paths import find_workspace
-from neuron_kit.profile import capture
-from neuron_kit.profile.explorer import TIME_LIMIT, Explorer, WorkFailed
-from neuron_kit.profile.measured import read_parquet
-from neuron_kit.profile.workload import Results, Workload, capture_command
-from neuron_kit.render.documents import reports_json
-from neuron_kit.render.text import display_path, printable, render_reports
+from neuron_kit.profile.explorer import TIME_LIMIT, Explorer
+from neuron_kit.profile.measuring import Measuring
+from neuron_kit.profile.workload import Workload, capture_command
+from neuron_kit.render.captures import captures_json, render_captures
+from neuron_kit.render.text import display_path, printable
 from neuron_kit.report import FileReport
-from neuron_kit.sdk.compile import compile_file
-from neuron_kit.sdk.machine import require_matching_device
 from neuron_kit.sdk.settings import machine_for
 
-#: An eager model leaves hundreds of NEFFs. JSON lists them all.
-MOST_LISTED = 10
 _COMMAND = "neuron_kit.workload"
 
 
@@ -98,28 +92,29 @@ def command(
     explorer.require()
     project = workspace or Path.cwd()
     output = (output or project / "profiles").absolute()
-    reports: list[FileReport] = []
     try:
         if words:
             _say(f"Running {words[0]} on {machine.label}")
             workload = Workload(words, project, send, per_neff, reuse_cache)
             results = capture_command(workload, explorer, output, _say)
         else:
-            results = Results()
-            for name, neff, lnc in _neffs(options, explorer, reports):
-                _say(f"Measuring {name} on {machine.label}")
-                try:
-                    results.captures.append(capture.capture_neff(neff, name, explorer, output, lnc))
-                except KitError as error:
-                    results.failures.append(type(error)(f"{name}: {error}"))
+            neffs, checked = _checked(options)
+            measuring = Measuring(explorer, output, _say)
+            for neff in neffs:
+                measuring.neff(neff, neff.stem, options["lnc"])
+            for request, report in checked:
+                measuring.kernels(request, report, display_path(request.file, Path.cwd()))
+            results = measuring.results
     except OSError as error:
         raise KitError(f"cannot capture: {error}") from None
-    _print(results, reports, output_format)
-    kernels = [kernel for report in reports for kernel in report.kernels]
-    unmeasured = any(not kernel.neff and kernel.status != "failed" for kernel in kernels)
-    if unmeasured or not all(isinstance(failure, WorkFailed) for failure in results.failures):
-        sys.exit(2)
-    sys.exit(int(bool(results.failures) or any(report.failed for report in reports)))
+    profiles = results.read_profiles()
+    for failure in results.failures:
+        click.echo("\n".join(map(printable, f"error: {failure}".splitlines())), err=True)
+    if output_format == "json":
+        echo_json(captures_json(results, profiles, Path.cwd()))
+    elif text := render_captures(results, profiles, Path.cwd(), use_color()):
+        click.echo(text)
+    sys.exit(results.exit_status)
 
 
 def _refuse(options: dict[str, Any], use: str) -> None:
@@ -137,82 +132,14 @@ def _tensor(given: str) -> tuple[str, Path]:
     return name, Path(file).expanduser()
 
 
-def _neffs(
-    options: dict[str, Any], explorer: Explorer, reports: list[FileReport]
-) -> Iterator[tuple[str, Path, int | None]]:
-    """Each NEFF with its name and LNC. The verdicts of compiling are added to `reports`."""
-    given = [path for path in options["paths"] if path.suffix.lower() == ".neff"]
-    sources = tuple(path for path in options["paths"] if path not in given)
+def _checked(options: dict[str, Any]) -> tuple[list[Path], list[tuple[CheckRequest, FileReport]]]:
+    """The NEFFs among the paths, and the verdicts on the rest."""
+    neffs = [path for path in options["paths"] if path.suffix.lower() == ".neff"]
+    sources = tuple(path for path in options["paths"] if path not in neffs)
     checked = check_paths(**{**options, "paths": sources}) if sources else []
-    if not given and not any(report.kernels for _, report in checked):
+    if not neffs and not any(report.kernels for _, report in checked):
         raise KitError(f"no kernel in {', '.join(map(str, sources))}")
-    for neff in given:
-        yield neff.stem, neff, options["lnc"]
-    for request, report in checked:
-        for kernel in report.kernels:
-            require_matching_device(explorer.machine, kernel.assumed)
-        _say(f"Compiling {display_path(request.file, Path.cwd())} with debug information")
-        try:
-            compiled = compile_file(
-                request,
-                report,
-                explorer.machine,
-                time_limit=explorer.time_limit,
-                asked=True,
-                debug_info=True,
-            )
-        except Cancelled as change:
-            raise KitError(f"{change}: capture again") from None
-        reports.append(compiled)
-        for kernel in (kernel for kernel in compiled.kernels if kernel.neff):
-            for name, neff in capture.compiled_cases(kernel).items():
-                yield name, neff, kernel.assumed.lnc
-
-
-def _print(results: Results, reports: Sequence[FileReport], output_format: str) -> None:
-    base = Path.cwd()
-
-    def shown(path: Path) -> str:
-        return display_path(str(path), base)
-
-    profiles = []
-    for made in results.captures:
-        try:
-            profiles.append((read_parquet(made.folder), made))
-        except KitError as error:
-            results.failures.append(error)
-    profiles.sort(key=lambda entry: -entry[0].total_time_us)
-    for failure in results.failures:
-        lines = f"error: {failure}".splitlines()
-        click.echo("\n".join(map(printable, lines)), err=True)
-    if output_format == "json":
-        listed = [
-            {
-                **profile.to_json(),
-                "folder": shown(made.folder),
-                "neffs": list(map(shown, made.neffs)),
-                "traces": list(map(shown, made.traces)),
-            }
-            for profile, made in profiles
-        ]
-        unpaired = [{"file": shown(file), "reason": why} for file, why in results.unpaired.items()]
-        rest = {"unpaired": unpaired, "failures": list(map(str, results.failures))}
-        echo_json({"profiles": listed, **rest, **reports_json(reports, base)})
-        return
-    if any(r.diagnostics or not all(kernel.neff for kernel in r.kernels) for r in reports):
-        click.echo(render_reports(reports, base, use_color()))
-    measured = [
-        f"{shown(made.folder)}: measured {profile.total_time_us:,.1f} us, "
-        f"bottleneck {profile.limit or 'unknown'}"
-        for profile, made in profiles
-    ]
-    for lines in (measured, [f"{shown(file)}: {why}" for file, why in results.unpaired.items()]):
-        for line in lines[:MOST_LISTED]:
-            click.echo(printable(line))
-        if len(lines) > MOST_LISTED:
-            click.echo(f"... and {len(lines) - MOST_LISTED} more")
-    if profiles:
-        click.echo("Give a folder to `neuron-kit profile summary` or `neuron-kit recommend`.")
+    return neffs, checked
 
 
 def _say(progress: str) -> None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from neuron_kit.errors import KitError
 from neuron_kit.profile.capture import Capture, draft_in, publish
 from neuron_kit.profile.explorer import Explorer, WorkFailed, cause_of_failure, timed_out
+from neuron_kit.profile.measuring import Results
 from neuron_kit.profile.pairing import pair_files
 from neuron_kit.scan import python_files
 from neuron_kit.sdk.driver.protocol import DEBUG_SWITCHES, MIRROR
@@ -44,13 +45,6 @@ class Workload:
     def name(self) -> str:
         scripts = (word for word in self.command if word.lower().endswith((".py", ".sh")))
         return Path(next(scripts, self.command[0])).stem or "command"
-
-
-@dataclass
-class Results:
-    captures: list[Capture] = field(default_factory=list)
-    failures: list[KitError] = field(default_factory=list)
-    unpaired: dict[Path, str] = field(default_factory=dict)
 
 
 def capture_command(
