@@ -114,8 +114,8 @@ def _isolate(request: CheckRequest, events: int, stack: int) -> None:
     sys.dont_write_bytecode = True
     warnings.simplefilter("ignore")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    _cap_memory(request.memory_limit)
-    _sample_last_stacks(stack, request.time_limit)
+    cap_memory(request.memory_limit)
+    _watch_progress(stack, request.time_limit)
 
 
 def _drop_descriptors(kept: set[int]) -> None:
@@ -145,13 +145,37 @@ def _reset_signals(stack: int) -> None:
         faulthandler.register(number, stack, all_threads=False, chain=True)
 
 
-def _sample_last_stacks(stack: int, time_limit: float) -> None:
-    """One stack cannot tell an endless loop from a short one that the timer happened to hit."""
+class _WaitingClock:
+    """Keeps the wall-clock timer for code that waits, however busy the machine is."""
+
+    def __init__(self, stack: int) -> None:
+        self._stack = stack
+        self._waits = -1
+        self._left = 0.0
+
+    def refund(self) -> None:
+        """Give back the time since the last call, if the process never chose to wait in it."""
+        waits = resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw
+        left = signal.getitimer(signal.ITIMER_REAL)[0]
+        if waits == self._waits and 0 < left < self._left:
+            signal.setitimer(signal.ITIMER_REAL, self._left)
+            # The parent kills a child that stays silent.
+            os.write(self._stack, b"\n")
+        else:
+            self._waits, self._left = waits, left
+
+
+def _watch_progress(stack: int, time_limit: float) -> None:
     interval = min(MEMORY_INTERVAL, time_limit / 20)
     watcher = signal.getsignal(signal.SIGVTALRM)
+    clock = _WaitingClock(stack)
 
     def look(number: int, frame: FrameType | None) -> None:
-        if 0 < signal.getitimer(signal.ITIMER_PROF)[0] < STACK_SAMPLES * interval:
+        left = signal.getitimer(signal.ITIMER_PROF)[0]
+        if left:
+            clock.refund()
+        # One stack cannot tell an endless loop from a short one that the timer happened to hit.
+        if 0 < left < STACK_SAMPLES * interval:
             faulthandler.dump_traceback(stack, all_threads=False)
         if sys.platform != "linux" and callable(watcher):
             watcher(number, frame)
@@ -160,7 +184,7 @@ def _sample_last_stacks(stack: int, time_limit: float) -> None:
     signal.setitimer(signal.ITIMER_VIRTUAL, interval, interval)
 
 
-def _cap_memory(limit: int) -> None:
+def cap_memory(limit: int) -> None:
     """Linux refuses the allocation. macOS ignores that cap, so a timer watches there."""
     if sys.platform == "linux":
         hard = resource.getrlimit(resource.RLIMIT_DATA)[1]

@@ -184,5 +184,5 @@ def _listen(
                     *lines, received[events] = received[events].split(b"\n")
                     for line in lines:
                         progress.receive(*json.loads(line))
-                    deadline = time.monotonic() + patience
+                deadline = time.monotonic() + patience
     return received[stack].decode(errors="replace")
