@@ -77,6 +77,8 @@ def call_reference(
             raise BadReference(
                 "the reference launches a kernel: name that kernel itself as the reference"
             ) from None
+        except MemoryError:
+            raise
         except Exception as error:
             failures.append(error)
             # Only these come from being given the other library's tensors.

@@ -17,13 +17,18 @@ from neuron_kit.verify.samples import leaves
 _BYTES_FOR_ELEMENT = 40
 
 
+def memory_allowed() -> int:
+    """Bytes. A quarter of the machine's is left to the editor and whatever else runs."""
+    allowed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return allowed if cap == resource.RLIM_INFINITY else min(allowed, cap)
+
+
 def lack_of_room(example: Mapping[str, Any], trace: Trace) -> str | None:
     given = sum(math.prod(leaf.shape) for leaf in leaves(example) if isinstance(leaf, TensorSpec))
     made = sum(math.prod(output.shape) for output in trace.outputs)
     needed = min(given, made) * _BYTES_FOR_ELEMENT
-    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-        present = min(present, cap)
+    present = memory_allowed()
     if needed <= present:
         return None
     return (

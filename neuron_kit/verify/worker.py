@@ -24,6 +24,7 @@ from neuron_kit.check.cases import (
     choose_kernels,
     describe_target,
 )
+from neuron_kit.check.child import cap_memory
 from neuron_kit.check.findings import Findings
 from neuron_kit.check.locations import at_kernel, located
 from neuron_kit.check.request import CheckRequest
@@ -42,6 +43,7 @@ from neuron_kit.report import KernelVerdict
 from neuron_kit.verify.outcome import BadReference
 from neuron_kit.verify.reference import load_reference
 from neuron_kit.verify.request import Comparison, Options
+from neuron_kit.verify.room import memory_allowed
 from neuron_kit.verify.samples import as_example, map_leaves
 from neuron_kit.verify.shapes import ShapeSweep
 from neuron_kit.verify.sweep import Example
@@ -129,7 +131,9 @@ class _KernelVerification:
             self._send("lacks", None)
             self._stop(Diagnostic(codes.NOT_ANALYSED, "note", gap.reason))
         except MemoryError:
-            self._stop(Diagnostic(codes.LIMIT_EXCEEDED, "warning", "verifying ran out of memory"))
+            message = f"verifying ran out of memory: it may use {memory_allowed() / 2**30:,.1f} GiB"
+            advice = "try smaller example inputs"
+            self._stop(Diagnostic(codes.LIMIT_EXCEEDED, "warning", message, help=advice))
         except KitError:
             raise
         except (Exception, SystemExit) as error:
@@ -261,6 +265,8 @@ def main(job: str) -> None:
     if choices["guarded"] and choices["time_limit"]:
         # The watcher enforces the limit, unless it has been killed.
         signal.setitimer(signal.ITIMER_REAL, 2 * choices["time_limit"])
+    if not choices["runner"]:  # The SDK's compiler and runtime would inherit the cap.
+        cap_memory(memory_allowed())
     os.chdir(request.folder)
     # A reference may need the project's torch, which loads only in the Python it was built for.
     ours = f"python{sys.version_info.major}.{sys.version_info.minor}"

@@ -363,3 +363,13 @@ def test_only_a_folder_may_hold_kernels_without_a_reference(kit, write, tmp_path
     write(kernel())
     assert kit("verify", ".").returncode == 0
     assert kit("verify", "k.py", "bare.py").returncode == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux refuses pages that stay untouched")
+def test_a_run_cannot_take_all_of_the_machines_memory(kit, tmp_path):
+    most = 'os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // 5'
+    text = ROWS.replace("BODY", "").replace("RESULT", f"(np.empty({most}, np.uint8), x)[1]")
+    (tmp_path / "k.py").write_text(HEADER + "import os\n" + text)
+    result = kit("verify", tmp_path / "k.py")
+    assert result.returncode == 2
+    assert "verifying ran out of memory" in result.stdout
