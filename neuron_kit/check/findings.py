@@ -14,6 +14,8 @@ from neuron_kit.report import Status
 
 _NOT_REACHED = Note("the example inputs do not reach this line; others would fail here")
 _MIGRATE = "`neuron-kit migrate FILE` upgrades what it can of older NKI, and lists the rest"
+#: Their messages name a shape, so equal messages have one cause: whatever chose that shape.
+_SHAPE_CODES = (codes.TOO_MANY_PARTITIONS, codes.TILE_TOO_LARGE)
 
 
 class Findings:
@@ -65,6 +67,7 @@ class Findings:
             or (found.file, found.line) not in named
         ]
         shown.sort(key=lambda found: (found.severity != "error", found.file or "", found.line or 0))
+        shown = _fold_repeated_shapes(shown)
         # Once is enough: one removed name seldom comes alone.
         for at, found in enumerate(shown):
             if found.code == codes.REMOVED_API:
@@ -73,3 +76,16 @@ class Findings:
         if any(found.severity == "error" for found in shown):
             return "failed", None, shown
         return "unchecked" if self._gap else "passed", self._gap, shown
+
+
+def _fold_repeated_shapes(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Tiles that share one impossible shape make one error, with a note for each later tile."""
+    folded: dict[object, Diagnostic] = {}
+    for at, found in enumerate(diagnostics):
+        key = (found.severity, found.message) if found.code in _SHAPE_CODES else at
+        if first := folded.get(key):
+            again = Note("the same shape is used here", found.file, found.line)
+            folded[key] = replace(first, notes=(*first.notes, again))
+        else:
+            folded[key] = found
+    return list(folded.values())

@@ -127,3 +127,11 @@ def test_a_comment_silences_nothing_else(write_kernel, check, body):
 def test_silencing_a_fault_that_stops_the_check_is_no_pass(write_kernel, check):
     outcome = check(write_kernel("1 / 0  # neuron-kit: ignore[NKI003]"))
     assert (outcome.statuses, outcome.codes) == (["unchecked"], [])
+
+
+def test_tiles_of_one_impossible_shape_make_one_error(check, write_kernel):
+    rows = {"a": 256, "b": 256, "c": 512, "d": 256}
+    body = "\n".join(f"{name} = nl.ndarray(({n}, 8), x.dtype, nl.sbuf)" for name, n in rows.items())
+    first, other = check(write_kernel(body)).diagnostics
+    assert [note["line"] - first["line"] for note in first["notes"]] == [1, 3]
+    assert "512 partitions" in other["message"]
