@@ -8,14 +8,16 @@ from typing import Any
 
 import click
 
+from neuron_kit import codes
 from neuron_kit.check.selection import plan_paths, require_kernel
 from neuron_kit.cli.check import kernel_options, time_limit_option
 from neuron_kit.cli.options import echo_json, format_option
 from neuron_kit.cli.output import use_color
-from neuron_kit.profile.estimated import estimate_file
+from neuron_kit.profile.estimated import estimate_file, why_not_estimated
 from neuron_kit.profile.goal import why_goal_is_missed
 from neuron_kit.render.estimates import estimates_json, render_estimates
 from neuron_kit.render.text import printable
+from neuron_kit.report import FileReport
 
 
 @click.command()
@@ -37,4 +39,13 @@ def command(lines: int, at_most: float | None, output_format: str, **options: An
         if at_most:
             outcome = f"missed, because {missed}" if missed else "met"
             click.echo(printable(f"The goal of at most {at_most:,.2f} us is {outcome}."))
-    sys.exit(int(bool(missed) or any(report.failed for report in reports)))
+    if missed or any(report.failed for report in reports):
+        sys.exit(1)
+    sys.exit(2 if any(map(_was_cut_short, reports)) else 0)
+
+
+def _was_cut_short(report: FileReport) -> bool:
+    """Whether a limit stopped a check, or left a kernel that passed without its estimate."""
+    return any(found.code == codes.LIMIT_EXCEEDED for found in report.diagnostics) or any(
+        kernel.status == "passed" and why_not_estimated(report, kernel) for kernel in report.kernels
+    )

@@ -148,3 +148,9 @@ def test_query_takes_the_slowest_case_and_diff_pairs_the_cases(kit, kernel, tmp_
     after.write_text((KERNEL + SECOND).replace("float32", "int8"))
     assert f"copy({wide})" in kit("profile", "diff", kernel, after).stderr
     assert "; other(x=int8[512,2048])" in kit("profile", "query", after, "SELECT 1").stderr
+
+
+def test_an_estimate_whose_check_runs_out_of_time_is_no_success(kit, kernel):
+    kernel.write_text(KERNEL.replace("range(0, 512, ROWS)", "(0 for _ in range(10**9))"))
+    found = document(kit("estimate", kernel, "--time-limit", "0.2", "--format", "json"), status=2)
+    assert [each["code"] for each in found["diagnostics"]] == ["NKI004"]
