@@ -1,4 +1,11 @@
-"""The kit's diagnostic codes. Each has a page in `knowledge/codes/`, which `explain` prints."""
+"""The kit's diagnostic codes. A code exists once it has a page in `knowledge/codes/`.
+
+A constant here gives it a name. A code that only one rule raises needs none.
+"""
+
+import os
+import re
+from functools import cache
 
 # Loading and running a file
 SYNTAX_ERROR = "NKI001"
@@ -58,8 +65,13 @@ NO_REFERENCE = "NKI703"
 BAD_REFERENCE = "NKI704"
 
 
+@cache
 def readable_names() -> dict[str, str]:
-    """`NKI201` -> `too-many-partitions`"""
-    return {
-        code: name.lower().replace("_", "-") for name, code in globals().items() if name.isupper()
-    }
+    """`NKI201` -> `too-many-partitions`. A code with no constant is named by its page's heading."""
+    names = {code: name for name, code in globals().items() if name.isupper()}
+    pages = os.path.join(os.path.dirname(__file__), "knowledge", "codes")
+    for file in sorted(os.listdir(pages)):
+        if re.fullmatch(r"NKI\d+\.md", file) and (code := file.removesuffix(".md")) not in names:
+            with open(os.path.join(pages, file), encoding="utf-8") as page:
+                names[code] = page.readline()
+    return {code: "-".join(re.findall("[a-z0-9]+", name.lower())) for code, name in names.items()}
