@@ -78,4 +78,7 @@ def _for_the_model(event, output):
         assert answer["decision"] == "block"
         return answer["reason"]
     assert answer["hookSpecificOutput"]["hookEventName"] == event
+    if event == "PreToolUse":
+        assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+        return answer["hookSpecificOutput"]["permissionDecisionReason"]
     return answer["hookSpecificOutput"]["additionalContext"]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from neuron_kit.feedback import attribution, delivery, evidence, messages
+from neuron_kit.feedback import attribution, delivery, evidence, messages, permissions
 from neuron_kit.feedback.arrivals import MOST_SUMMARISED, new_since
 from neuron_kit.feedback.sessions import open_session
 from neuron_kit.feedback.situation import Situation, file_digest, observe
@@ -60,7 +60,11 @@ def answer(event: str, payload: bytes, verdicts: Verdicts, send: Say | None = No
         if name == "Stop":
             message = json.dumps({"decision": "block", "reason": message})
         elif name != event:
-            context = {"hookEventName": name, "additionalContext": message}
+            context = {"hookEventName": name}
+            if name == "PreToolUse":
+                context |= {"permissionDecision": "deny", "permissionDecisionReason": message}
+            else:
+                context["additionalContext"] = message
             message = json.dumps({"hookSpecificOutput": context})
         said = message + "\n"
         if send:
@@ -84,6 +88,8 @@ def _answer_claude(event: str, fields: dict[str, Any], verdicts: Verdicts, say: 
 
     if event in AFTER_TOOL_EVENTS:
         _after_tool(fields, verdicts, say)
+    elif event == "PreToolUse" and _is_denied(fields, verdicts.workspace):
+        say(messages.DENIED_WRITE)
     elif event != "SessionStart":
         _answer(event, fields, verdicts, say)
     elif _text(fields, "source") == "compact":
@@ -92,6 +98,11 @@ def _answer_claude(event: str, fields: dict[str, Any], verdicts: Verdicts, say: 
             with_orientation(delivery.after_compaction(session, situation))
     else:
         _answer(event, fields, verdicts, with_orientation)
+
+
+def _is_denied(fields: dict[str, Any], workspace: Path) -> bool:
+    agent, file = _text(fields, "agent_type"), _text(fields.get("tool_input"), "file_path")
+    return bool(agent and file) and not permissions.may_write(agent, workspace, file)
 
 
 def _after_tool(fields: dict[str, Any], verdicts: Verdicts, say: Say) -> None:

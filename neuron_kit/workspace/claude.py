@@ -90,6 +90,13 @@ def agent(page: bytes) -> bytes:
     )
 
 
+def denied_writes(page: bytes) -> list[str]:
+    """An agent's patterns. Claude Code has no field for them, so a hook applies them."""
+    rules = split_page(page)[0]["permissions"]["rules"]
+    denials = (r for r in rules if (r["capability"], r["effect"]) == ("fs_write", "deny"))
+    return [pattern for rule in denials for pattern in rule["match"]]
+
+
 def split_page(page: bytes) -> tuple[dict[str, Any], str]:
     """The front matter and the text."""
     text = page.decode()

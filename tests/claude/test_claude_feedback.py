@@ -133,3 +133,18 @@ def test_the_plugin_tells_each_chat_once_how_to_set_up(tmp_path, user_home, kit,
     assert (python, script) == ("python3", str(plugin / "setup.py"))
     assert kit("init", *arguments).returncode == 0
     assert "error[NKI201]" in chat.write("k.py", BROKEN)
+
+
+def test_the_kits_agents_keep_their_write_rules(chat, project):
+    def refused(agent, name):
+        call = {"tool_name": "Write", "tool_input": {"file_path": str(project / name)}}
+        return "may not write" in chat.fire("PreToolUse", agent_type=agent, **call)
+
+    (project / "link").symlink_to(".kiro/neuron-kit")
+    for name in (".kiro/neuron-kit/run", "link/run", ".Claude/settings.json", "a/../.mcp.json"):
+        assert refused("neuron-nki-writer-agent", name), name
+    assert refused("neuron-kit:neuron-framework-autoport-agent", "ports/a/.proofs/verify.json")
+    assert not refused("neuron-nki-writer-agent", "k.py")
+    assert not refused("neuron-nki-agent", ".kiro/specs/a/tasks.md")
+    assert not refused("my-agent", ".claude/settings.json")
+    assert not refused(None, ".claude/settings.json")
