@@ -16,6 +16,8 @@ from neuron_kit.errors import KitError
 GREETING = b"neuron-kit 1\n"
 GREETING_SECONDS = 1.0
 MAX_PAYLOAD = 16 << 20
+#: Answers `report` while the check runs, so that the client can give up or ask again.
+UNFINISHED = "unfinished"
 
 
 def socket_path(workspace: Path) -> Path:

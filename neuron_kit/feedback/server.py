@@ -26,6 +26,7 @@ CLIENT_SECONDS = 5.0
 #: A view is answered at least this often. That shows changes which send no event, such as those to
 #: a library, and notices a view that has gone.
 FOLLOW_SECONDS = 30.0
+REPORT_SECONDS = 0.2
 
 
 class Server:
@@ -40,6 +41,7 @@ class Server:
         self._verbs: dict[str, Callable[[str, bytes], str]] = {
             "verdicts": lambda *_: Snapshot.of(verdicts).encode(),
             "follow": self._follow,
+            "report": self._report,
             "status": self._status,
             "stop": self._stop,
         }
@@ -93,6 +95,14 @@ class Server:
             )
             snapshot = None if self._stopped else Snapshot.of(verdicts, SETTLE_SECONDS)
         return STOPPED if snapshot is None or self._stopped else snapshot.encode()
+
+    def _report(self, key: str, file: bytes) -> str:
+        deadline = time.monotonic() + REPORT_SECONDS
+        try:
+            report = self._verdicts.own_report(os.fsdecode(file), key, deadline)
+        except TimeoutError:
+            return protocol.UNFINISHED
+        return json.dumps(asdict(report)) if report else ""
 
     def _status(self, *_: object) -> str:
         exact = self._changes is not None and self._changes.complete

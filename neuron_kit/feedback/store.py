@@ -58,7 +58,7 @@ class Store:
         """The last report for this request. The caller compares its dependencies with the disk."""
         try:
             entry = json.loads(self._entry(request.file).read_bytes())
-            if entry["key"] == self._key(request):
+            if entry["key"] == self.key(request):
                 return FileReport.from_json(entry["report"])
         except (OSError, ValueError, LookupError, TypeError, KitError):
             pass
@@ -67,7 +67,7 @@ class Store:
     def save(self, request: CheckRequest, report: FileReport) -> None:
         if not is_workspace(self._workspace):
             return
-        entry = {"key": self._key(request), "report": dataclasses.asdict(report)}
+        entry = {"key": self.key(request), "report": dataclasses.asdict(report)}
         with contextlib.suppress(OSError):
             cache_folder(self._workspace)
             write_atomically(self._entry(request.file), json.dumps(entry))
@@ -78,7 +78,8 @@ class Store:
             for entry in set(self._folder.glob("*.json")) - wanted:
                 entry.unlink()
 
-    def _key(self, request: CheckRequest) -> str:
+    def key(self, request: CheckRequest) -> str:
+        """Equal in two processes only if they would run the same check."""
         return digest(ascii((self._kit, request)).encode())
 
     def _entry(self, path: str) -> Path:

@@ -100,6 +100,29 @@ class Verdicts:
             )
             return dict(self.reports)
 
+    def own_report(self, file: str, key: str, deadline: float) -> FileReport | None:
+        """Without second opinions. None unless `Store.key` of the file's request here is `key`.
+
+        Raises TimeoutError if its check still runs at `deadline`.
+        """
+
+        def same() -> bool:
+            return file in self._requests and self._store.key(self._requests[file]) == key
+
+        def settled() -> bool:
+            job = self._jobs.running.get(file)
+            return file not in self.pending or bool(job and job.checked) or not same()
+
+        with self.lock:
+            self._wait(settled, deadline)
+            job = self._jobs.running.get(file)
+            # A check that still waits for a worker is done sooner by whoever asks.
+            if not same() or (not job and file in self.pending):
+                return None
+            if not settled():
+                raise TimeoutError
+            return job.checked if job else self._last[file]
+
     def await_estimates(self, deadline: float) -> bool:
         """Whether there were any to wait for."""
         with self.lock:

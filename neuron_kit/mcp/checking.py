@@ -1,22 +1,27 @@
-"""Checks without a new interpreter: a verdict that still holds, or else a warm fork."""
+"""Checks without a new interpreter: a verdict that holds, the watcher's check, or a warm fork."""
 
 from __future__ import annotations
 
 import gc
+import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import NoReturn
 
 from neuron_kit.check.request import CheckRequest
 from neuron_kit.check.sandbox import POLL_INTERVAL, Cancelled, check_in_child, preload
+from neuron_kit.feedback import protocol
 from neuron_kit.feedback.digests import ContentCache
 from neuron_kit.feedback.opinions import holds
 from neuron_kit.feedback.store import Store, kit_fingerprint
 from neuron_kit.files import digest
 from neuron_kit.report import FileReport
+
+#: A watcher that takes longer to say anything is passed over.
+WATCHER_SECONDS = 2.0
 
 
 class WarmChecks:
@@ -26,6 +31,7 @@ class WarmChecks:
     """
 
     def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
         self._kit = kit_fingerprint()
         #: The watcher's verdicts. They are only read, since its own carry estimates too.
         self._store = Store(workspace)
@@ -47,8 +53,7 @@ class WarmChecks:
         return bool(self._pid) and kit_fingerprint() == self._kit
 
     def check(self, request: CheckRequest, cancelled: Callable[[], bool]) -> FileReport:
-        asked, own = self._last.get(request.file, (None, None))
-        for report in (own if asked == request else None, self._store.load(request)):
+        for report in self._known(request, cancelled):
             if report and request.file in report.dependencies and holds(report, self._digests.of):
                 return report
         with self._turn:
@@ -64,6 +69,22 @@ class WarmChecks:
             raise Cancelled
         self._last[request.file] = request, answer
         return answer
+
+    def _known(
+        self, request: CheckRequest, cancelled: Callable[[], bool]
+    ) -> Iterator[FileReport | None]:
+        """Reports that need no check of the server's own, the cheapest first."""
+        asked, own = self._last.get(request.file, (None, None))
+        yield own if asked == request else None
+        yield self._store.load(request)
+        # Just after a save, the watcher is already at work on the very same check.
+        question = f"report {self._store.key(request)}", os.fsencode(request.file), WATCHER_SECONDS
+        while (answer := protocol.ask(self._workspace, *question)) == protocol.UNFINISHED.encode():
+            if cancelled():
+                raise Cancelled
+        report = FileReport.from_json(json.loads(answer)) if answer else None
+        if report and all(kernel.checked_by for kernel in report.kernels):
+            yield report
 
 
 def _work(server: Connection) -> NoReturn:
