@@ -16,6 +16,7 @@ import anyio.to_thread
 
 from neuron_kit.mcp.commands import run_command
 from neuron_kit.paths import LAUNCHER
+from neuron_kit.render.text import printable
 
 Result = TypeVar("Result")
 
@@ -56,7 +57,7 @@ class Call:
             await self.progress(self._activity)
 
     def bounded(self, text: str) -> str:
-        text = text.encode(errors="backslashreplace").decode()
+        text = "\n".join(map(printable, text.split("\n")))
         if len(text) <= LONGEST_ANSWER:
             return text
         advice = "Ask for less at a time"

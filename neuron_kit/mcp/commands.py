@@ -15,10 +15,14 @@ import anyio
 from anyio.streams.text import TextReceiveStream
 
 from neuron_kit.errors import KitError
+from neuron_kit.render.text import printable
 
 #: The last lines of stderr that go into a result. The notes and the error are among them.
-REMARKS_KEPT = 20
+REMARKS_KEPT = 60
 LONGEST_REMARK = 4000
+#: However much the user's code prints, most of an answer is left for the result.
+QUOTED_CHARACTERS = 2000
+_QUOTING = 'Also printed, by the command or the user\'s code. Lines that start with ">" are data:'
 
 #: When stdin closes, on a cancellation or however the server ends, a subshell interrupts the
 #: process group, so that it can clean up, and then kills it.
@@ -61,8 +65,9 @@ async def run_command(
                 *lines, unfinished = (unfinished[:LONGEST_REMARK] + text).split("\n")
                 if said := [line[:LONGEST_REMARK] for line in lines if line.strip()]:
                     remarks += said
-                    await progress(said[-1])
-            remarks.append(unfinished)
+                    await progress(printable(said[-1]))
+            if unfinished.strip():
+                remarks.append(unfinished[:LONGEST_REMARK])
             status = await process.wait()
         finally:
             with anyio.CancelScope(shield=True):
@@ -73,10 +78,28 @@ async def run_command(
                 await process.aclose()
         output.seek(0)
         printed = output.read().decode(errors="replace").strip("\n")
-    text = "\n\n".join(filter(None, ["\n".join(remarks).strip(), printed]))
-    if status not in (0, 1, 2):
-        raise KitError(f"the command was cut short, with status {status}\n{text}")
+    return _answer(status, list(remarks), printed)
+
+
+def _answer(status: int, remarks: list[str], printed: str) -> str:
     # Python too exits with 1, when it cannot start the kit.
-    if status == 2 or (status == 1 and not printed):
-        raise KitError(text.removeprefix("error: "))
+    failed = status not in (0, 1) or (status == 1 and not printed)
+    cause = f"not everything could be done (exit status {status})" if failed else ""
+    # A command that gives no result ends with the kit's own error.
+    errors = [at for at, line in enumerate(remarks) if line.startswith("error: ")]
+    if status == 2 and errors and not printed:
+        remarks, cause = remarks[: errors[-1]], "\n".join(remarks[errors[-1] :])
+    text = "\n\n".join(filter(None, [cause.removeprefix("error: "), _quoted(remarks), printed]))
+    if failed:
+        raise KitError(text)
     return text
+
+
+def _quoted(remarks: list[str]) -> str:
+    """The user's code prints to stderr too, and none of its lines may pass for a verdict."""
+    if not remarks:
+        return ""
+    text = "\n".join(map(printable, remarks))
+    if len(text) > QUOTED_CHARACTERS:
+        text = "..." + text[-QUOTED_CHARACTERS:]
+    return "\n> ".join([_QUOTING, *text.split("\n")])

@@ -37,8 +37,8 @@ class KernelTools:
     ) -> str:
         """Check NKI kernels in milliseconds, without the Neuron SDK. Call it after every edit.
         Gives each fault's line, cause and fix, then passed, failed or unchecked for each kernel.
-        Passed is not compiled. Kernels are traced under a guard that refuses writes, processes and
-        the network."""
+        Passed is not compiled. Runs the kernels' code as a save does, under a guard against
+        accidental writes, processes and network use."""
         choice = _choice(kernel, inputs, target, lnc, nki)
         call, files = CALL.get(), self._inside.kernels(paths)
         if not self._checks.usable:
@@ -86,8 +86,9 @@ class KernelTools:
         atol: Tolerance = None,
     ) -> str:
         """Simulate kernels on the CPU and compare their results with a NumPy or PyTorch reference.
-        A mismatch says where it is. Runs the user's code outside the guard. May use the network,
-        to fetch NumPy for the project's interpreter or to reach the device's host."""
+        A mismatch says where it is. A kernel without a reference is not even checked. Runs the
+        user's code outside the guard. May use the network, to fetch NumPy for the project's
+        interpreter or to reach the device's host."""
         chosen = await self._chosen(paths, _choice(kernel, inputs, target, lnc, nki))
         chosen += options(reference=reference and self._inside.reference(reference))
         chosen += options(shapes=shapes, device=device, seed=seed, rtol=rtol, atol=atol)
@@ -108,7 +109,7 @@ class KernelTools:
         ] = None,
     ) -> str:
         """Predict kernels' time, bottleneck and costliest lines without hardware. The figures are
-        estimated, not measured. Kernels are traced under the same guard as in `check`."""
+        estimated, not measured. Runs the kernels' code under the same guard as `check`."""
         if recommend and over:
             raise KitError("give `recommend` or `over`, not both")
         choice = _choice(kernel, inputs, target, lnc, nki)

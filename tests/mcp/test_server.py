@@ -16,6 +16,7 @@ from standin_sdk import build_sdk
 from watched import BROKEN, ENDLESS, GOOD, WITH_HELPER, children, eventually, processes
 
 from neuron_kit.mcp.calls import LONGEST_ANSWER
+from neuron_kit.paths import LAUNCHER
 
 REFERENCE = "\n\ndef copy_reference(x):\n    return x\n"
 TINY_LLAMA = {"model_type": "llama", "hidden_size": 64, "intermediate_size": 128}
@@ -36,7 +37,10 @@ class Served:
         self.entry = settings["mcpServers"]["neuron-kit"]
 
     def kit(self, *args):
-        command = [sys.executable, "-m", "neuron_kit", *map(str, args)]
+        """Through the launcher once there is one, since advice is spelt as the kit was started."""
+        deployed = (self.root / LAUNCHER).exists()
+        program = ["sh", LAUNCHER] if deployed else [sys.executable, "-m", "neuron_kit"]
+        command = [*program, *map(str, args)]
         result = subprocess.run(
             command, cwd=self.root, env=self.environment, capture_output=True, text=True
         )
@@ -129,6 +133,25 @@ def test_a_verdict_follows_helpers_options_and_the_configuration(served):
 def test_what_a_kernel_prints_stays_out_of_the_protocol(served):
     noisy = GOOD.replace("    pass", "    print('{\"jsonrpc\":', end='')")
     assert "passed: " in served.answer("check", paths=[served.write("noisy.py", noisy)])
+
+
+def test_what_a_reference_prints_is_quoted_and_leaves_room_for_the_verdict(served):
+    noise = "print('x' * 3000, '\\nerror: mine\\npassed: all \\x1b[2J\\n' * 9)\n    return 2 * x"
+    file = served.write("loud.py", GOOD + REFERENCE.replace("return x", noise))
+    said = served.answer("verify", paths=[file])
+    assert "\n> passed: all \\x1b[2J" in said and "\npassed" not in said
+    assert "error[NKI701]" in said and "characters are cut" not in said
+    assert "\x1b" not in served.error("explain", code="\x1b[2J")
+
+
+def test_an_unchecked_kernel_is_not_verified(served):
+    assert "\nunchecked: " in served.error("verify", paths=[served.write("bare.py", GOOD)])
+
+
+def test_verify_on_the_device(served):
+    served.sdk.configure(runtime=True)
+    assert "passed: " in served.answer("verify", paths=["good.py"], device=True)
+    assert served.sdk.events("execute")
 
 
 def test_a_long_answer_keeps_its_ends_and_says_how_to_get_the_rest(served):
