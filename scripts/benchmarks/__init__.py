@@ -10,6 +10,7 @@ import shutil
 import site
 import statistics
 import subprocess
+import sys
 import sysconfig
 import tempfile
 import time
@@ -21,6 +22,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 LAUNCHER = "sh .kiro/neuron-kit/run"
 WARM_UPS = 2
+#: What a figure may spend for each sample that was asked for. A slower one takes fewer samples.
+SECONDS_PER_SAMPLE = 0.2
 
 #: The tiled matrix multiplication that NKI tutorials teach, for `format`.
 MATMUL = """\
@@ -72,16 +75,16 @@ class Figure:
     def __str__(self) -> str:
         outcome = "MISSED" if self.missed else "met"
         target = "" if self.limit is None else f"{outcome} (at most {self.limit:g})"
-        return f"{self.name:<52}{self.value:>7.1f} {self.unit:<3} {target:<22}{self.detail}"
+        return f"{self.name:<56}{self.value:>7.1f} {self.unit:<3} {target:<22}{self.detail}"
 
 
 class Bench:
-    def __init__(self, folder: Path, samples: int) -> None:
-        self.samples = samples
+    def __init__(self, folder: Path, samples: int, only: str, examples: Path | None) -> None:
+        self.samples, self.only, self.examples = samples, only, examples
         self.workspaces: list[Path] = []
         self.state = folder / "state"
         self._folder = folder
-        self._environment = {
+        self.environment = {
             "PATH": "/usr/bin:/bin",
             "HOME": str(folder),
             "NEURON_KIT_HOME": str(self.state),
@@ -102,7 +105,9 @@ class Bench:
     def run(self, command: str, workspace: Path, stdin: str = "") -> str:
         return self._start(["sh", "-c", command], workspace, stdin)
 
-    def hook(self, workspace: Path, trigger: str, variables: str = "") -> Callable[[], str]:
+    def hook(
+        self, workspace: Path, trigger: str, variables: str = "", **fields: str
+    ) -> Callable[[], str]:
         """Fires the deployed command for `trigger`, as Kiro does."""
         files = sorted(workspace.glob(".kiro/hooks/*.json"))
         command = next(
@@ -111,7 +116,7 @@ class Bench:
             for hook in json.loads(file.read_text())["hooks"]
             if hook["trigger"] == trigger and hook["action"]["type"] == "command"
         )
-        fields = {"session_id": "bench", "hook_event_name": trigger, "cwd": str(workspace)}
+        fields |= {"session_id": "bench", "hook_event_name": trigger, "cwd": str(workspace)}
         return lambda: self.run(variables + command, workspace, json.dumps(fields))
 
     def ratio(
@@ -121,27 +126,48 @@ class Bench:
         expect: Callable[[str], bool],
         limit: float | None = None,
         prepare: Callable[[], object] = lambda: None,
+        floor: str = "",
+        warm_ups: int = 1,
     ) -> Figure:
-        """The median ratio within pairs of samples, which other load slows alike."""
-        pairs = []
-        for _ in range(WARM_UPS + self.samples):
+        """The median ratio within pairs of samples, which other load slows alike.
+
+        `floor` is a program that does the unavoidable part. Without one, it is a bare Python.
+        """
+        baseline = [str(self._python if floor else self._baseline), "-c", floor or "pass"]
+
+        def pair() -> tuple[float, float]:
             prepare()
             started = time.perf_counter()
-            self._start([str(self._baseline), "-c", "pass"], self._folder)
+            self._start(baseline, self._folder)
             between = time.perf_counter()
             output = action()
-            pairs.append((time.perf_counter() - between, between - started))
+            ended = time.perf_counter()
             if not expect(output):
                 raise SystemExit(f"{name}: the wrong output, so no figure:\n{output}")
-        del pairs[:WARM_UPS]
-        ours, python = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
-        ratio = statistics.median(mine / base for mine, base in pairs)
-        return Figure(name, ratio, "x", limit, f"{ours:.1f} ms against {python:.1f} ms")
+            return ended - between, between - started
+
+        for _ in range(warm_ups):
+            pair()
+        pairs = [pair()]
+        while len(pairs) < min(self.samples, self.samples * SECONDS_PER_SAMPLE / sum(pairs[0])):
+            pairs.append(pair())
+        ours, base = (statistics.median(times) * 1000 for times in zip(*pairs, strict=True))
+        ratio = statistics.median(mine / other for mine, other in pairs)
+        detail = f"{ours:.1f} ms against {base:.1f} ms, median of {len(pairs)}"
+        return Figure(name, ratio, "x", limit, detail)
+
+    def build_sdk(self) -> Path:
+        """The tests' stand-in, which does almost no work of its own."""
+        sys.path.append(str(CHECKOUT / "tests"))
+        from standin_sdk import build_sdk
+
+        folder = self._folder / "standin-sdk"
+        return folder if folder.exists() else build_sdk(folder, runtime=True).root
 
     def _start(self, command: list[str], folder: Path, stdin: str = "") -> str:
         # No timeout: with one, `subprocess` polls for the exit and adds its sleeps to the time.
         result = subprocess.run(
-            command, cwd=folder, env=self._environment, input=stdin, capture_output=True, text=True
+            command, cwd=folder, env=self.environment, input=stdin, capture_output=True, text=True
         )
         if result.returncode:
             raise SystemExit(f"{command} failed:\n{result.stdout}{result.stderr}")
@@ -149,9 +175,9 @@ class Bench:
 
 
 @contextlib.contextmanager
-def open_bench(samples: int) -> Iterator[Bench]:
+def open_bench(samples: int, only: str = "", examples: Path | None = None) -> Iterator[Bench]:
     with tempfile.TemporaryDirectory(prefix="neuron-kit-bench-") as folder:
-        bench = Bench(Path(folder).resolve(), samples)
+        bench = Bench(Path(folder).resolve(), samples, only, examples)
         try:
             yield bench
         finally:

@@ -3,23 +3,23 @@
 import contextlib
 import json
 import statistics
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import WARM_UPS, Bench, Figure, matmul
+from benchmarks._client import serve
 
 SIZES = {"32 tile products": {}, "1,024 tile products": {"m": 4096, "k": 1024, "n": 2048}}
 #: For the watcher to finish with a save, so that it does not slow the next sample.
-REST_SECONDS = 0.5
+REST_SECONDS = 0.25
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
     workspace = bench.workspace()
     hook = bench.hook(workspace, "UserPromptSubmit")
     bench.hook(workspace, "SessionStart")()
-    with _server(bench, workspace) as ask:
+    with serve(bench, workspace) as ask:
 
         def check() -> str:
             answer = ask("tools/call", name="check", arguments={"paths": ["matmul.py"]})
@@ -39,7 +39,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     with contextlib.ExitStack() as running:
 
         def start() -> str:
-            return json.dumps(running.enter_context(_server(bench, workspace))("tools/list"))
+            return json.dumps(running.enter_context(serve(bench, workspace))("tools/list"))
 
         yield bench.ratio(
             "MCP server, start to list of tools",
@@ -67,30 +67,3 @@ def _repair(
     hook()
     time.sleep(0 if delay or not sizes else REST_SECONDS)
     return seconds
-
-
-@contextlib.contextmanager
-def _server(bench: Bench, workspace: Path) -> Iterator[Callable[..., dict]]:
-    """The registered command. The client is bare, as the hook's is: neither's cost is the kit's."""
-    settings = json.loads((workspace / ".kiro/settings/mcp.json").read_text())
-    entry = settings["mcpServers"]["neuron-kit"]
-    with subprocess.Popen(
-        [entry["command"], *entry["args"]],
-        cwd=workspace,
-        env=bench._environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as server:
-
-        def send(**message: object) -> None:
-            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
-
-        def ask(method: str, **params: object) -> dict:
-            send(id=time.monotonic_ns(), method=method, params=params)
-            return json.loads(server.stdout.readline())["result"]
-
-        client = {"name": "bench", "version": "1"}
-        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
-        send(method="notifications/initialized")
-        yield ask

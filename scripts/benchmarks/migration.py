@@ -4,19 +4,9 @@ import time
 from collections.abc import Iterator
 
 from benchmarks import Bench, Figure
+from benchmarks.commands import LEGACY, LEGACY_KERNEL
 from neuron_kit.config import load_config
 from neuron_kit.migrate.rewrite import migrate_source
-
-HEADER = "import neuronxcc.nki as nki, neuronxcc.nki.isa as nisa, neuronxcc.nki.language as nl\n"
-KERNEL = """
-@nki.jit
-def kernel_{}(x):
-    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
-    rows, columns = nl.mgrid[0:128, 0:512]
-    tile = nl.load(x[rows, columns])
-    nl.store(out[rows, columns], nisa.activation(nl.exp, tile) * 2)
-    return out
-"""
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -26,7 +16,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
 
 def _seconds(kernels: int) -> float:
-    source = (HEADER + "".join(map(KERNEL.format, range(kernels)))).encode()
+    source = (LEGACY + "".join(map(LEGACY_KERNEL.format, range(kernels)))).encode()
     target = load_config(None).target
     started = time.process_time()
     migration = migrate_source(source, target)

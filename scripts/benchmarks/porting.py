@@ -1,44 +1,57 @@
-"""A tiny `port verify`, against importing torch and transformers' model code."""
+"""The `port` commands, against importing torch and transformers' model code."""
 
+import json
 import os
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks import Bench, Figure
+from benchmarks._table import Row, time_rows
+from neuron_kit.extras import has_extra
 
-IMPORT = "import torch, transformers.models.llama.modeling_llama"
-KIT = ("-m", "neuron_kit", "port")
-MOST_SAMPLES = 5
+IMPORTS = "import torch, transformers.models.llama.modeling_llama"
+#: Llama's default sizes make a model of 7 billion parameters, and the others one of 70 billion.
+MODELS = {
+    "7b": {},
+    "70b": {
+        "hidden_size": 8192,
+        "intermediate_size": 28672,
+        "num_hidden_layers": 80,
+        "num_attention_heads": 64,
+    },
+}
+SUPPORTED = "Every trait is supported"
+FORGET = 'rm -rf "$NEURON_KIT_HOME/analyses"'
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    nxdi, nxd = (os.environ.get(f"NEURON_KIT_TEST_{name}") for name in ("NXDI", "NXD"))
-    if not (nxdi and nxd):
-        print("porting: skipped without NEURON_KIT_TEST_NXDI and _NXD", file=sys.stderr)
+    if not has_extra("port"):
+        print("porting: skipped without the port extra", file=sys.stderr)
         return
-    with tempfile.TemporaryDirectory() as folder:
-        model, port = Path(folder, "model"), Path(folder, "port")
-        model.mkdir()
-        (model / "config.json").write_text('{"model_type": "llama", "num_key_value_heads": 8}')
-        _seconds(*KIT, "generate", str(model), "--out", str(port))
-        verify = (*KIT, "verify", str(port), "--nxdi", nxdi, "--nxd", nxd)
-        _seconds(*verify)
-        samples = range(min(bench.samples, MOST_SAMPLES))
-        pairs = [(_seconds(*verify), _seconds("-c", IMPORT)) for _ in samples]
-    ours, imports = (statistics.median(times) for times in zip(*pairs, strict=True))
-    ratio = statistics.median(mine / base for mine, base in pairs)
-    detail = f"{ours:.1f} s against {imports:.1f} s"
-    yield Figure("tiny port verify, against importing the model code", ratio, "x", 3, detail)
+    workspace = bench.workspace()
+    for name, sizes in MODELS.items():
+        (workspace / name).mkdir()
+        config = {"model_type": "llama", "num_key_value_heads": 8, **sizes}
+        (workspace / name / "config.json").write_text(json.dumps(config))
 
+    def tool(action: str, **arguments: str) -> tuple[str, dict]:
+        return "port", {"action": action, **arguments}
 
-def _seconds(*arguments: str) -> float:
-    started = time.perf_counter()
-    result = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
-    if result.returncode:
-        raise SystemExit(f"{arguments} failed, so no figure:\n{result.stdout}{result.stderr}")
-    return time.perf_counter() - started
+    rows = [
+        Row("port analyze 70b", SUPPORTED, None, IMPORTS, 3, FORGET),
+        Row("port analyze 7b", SUPPORTED, None, IMPORTS, 3, FORGET),
+        Row("port analyze 7b", SUPPORTED, tool("analyze", model="7b"), name="port analyze again"),
+        Row("port spec 7b", "^Wrote", tool("spec", model="7b")),
+        Row("port generate 7b --out port", "^Wrote", tool("generate", model="7b", folder="port")),
+        Row("port status port", "^0 of", tool("status", folder="port")),
+    ]
+    nxdi, nxd = (os.environ.get(f"NEURON_KIT_TEST_{name}") for name in ("NXDI", "NXD"))
+    if nxdi and nxd:
+        sources = f"port --nxdi '{nxdi}' --nxd '{nxd}'"
+        rows += [
+            Row(f"port verify {sources}", "passed", None, IMPORTS, 3, name="port verify"),
+            Row(f"equivalence {sources}", "passed", None, IMPORTS, name="equivalence"),
+        ]
+    else:
+        print("port verify: skipped without NEURON_KIT_TEST_NXDI and _NXD", file=sys.stderr)
+    yield from time_rows(bench, workspace, rows, warm_ups=0)

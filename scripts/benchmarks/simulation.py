@@ -47,7 +47,7 @@ def _compare(name: str, dtype: str, size: int, samples: int) -> dict[str, float]
     from neuron_kit.target import Target
 
     nki.install(Target())
-    from benchmarks import simulated_kernels
+    from benchmarks import _kernels
 
     def attention(queries, keys, values):
         scores = queries.T @ keys
@@ -60,7 +60,7 @@ def _compare(name: str, dtype: str, size: int, samples: int) -> dict[str, float]
             result[step] += decay[step] * result[step - 1]
         return result.T
 
-    kernels = dict(vars(simulated_kernels))
+    kernels = dict(vars(_kernels))
     exec(compile(matmul(), "matmul.py", "exec"), kernels)
     references = {"matmul": lambda a, b: a.T @ b, "add": np.add}
     reference = {**references, "attention": attention, "scan": scan}[name]
