@@ -22,6 +22,8 @@ def write_atomically(path: Path, content: str | bytes, mode: int | None = None) 
         mode = path.stat().st_mode & 0o7777
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
     try:
+        # A private file is never readable by others, even as a draft.
+        draft.touch(0o666 if mode is None else 0o600)
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         if mode is not None:
             draft.chmod(mode)
