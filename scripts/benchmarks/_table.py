@@ -1,6 +1,7 @@
 """Times a table of commands, on the command line and through the MCP server."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,6 +9,10 @@ from pathlib import Path
 
 from benchmarks import LAUNCHER, Bench, Figure
 from benchmarks._client import serve
+
+#: These run a command, after which the server starts a process for the next one. An agent thinks
+#: for longer than that takes.
+COMMAND_TOOLS, REST_SECONDS = ("estimate", "verify", "compile", "profile", "port"), 0.12
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,12 @@ def time_rows(
     chosen = {name: row for name, row in named.items() if re.search(bench.only, name)}
     if not chosen:
         return
+
+    def ready(row: Row, rest: float) -> None:
+        time.sleep(rest)
+        prepare()
+        bench.run(row.before, workspace)
+
     with serve(bench, workspace) as ask:
 
         def call(tool: str, arguments: dict) -> str:
@@ -48,14 +59,12 @@ def time_rows(
             return answer["content"][0]["text"]
 
         for name, row in chosen.items():
-            timed = partial(
-                bench.ratio,
-                expect=re.compile(row.expected).search,
-                prepare=lambda row=row: (prepare(), bench.run(row.before, workspace)),
-                floor=row.floor,
-                warm_ups=warm_ups,
-            )
+            expect = re.compile(row.expected).search
+            timed = partial(bench.ratio, expect=expect, floor=row.floor, warm_ups=warm_ups)
             command = partial(bench.run, f"{row.variables} {LAUNCHER} {row.command}", workspace)
-            yield timed(name, command, limit=row.limit)
+            yield timed(name, command, limit=row.limit, prepare=partial(ready, row, 0))
             if row.tool:
-                yield timed(f"{name}, MCP", partial(call, *row.tool))
+                rest = REST_SECONDS * (row.tool[0] in COMMAND_TOOLS)
+                tool = partial(call, *row.tool)
+                yield timed(f"{name}, MCP", tool, prepare=partial(ready, row, rest))
+                time.sleep(rest)

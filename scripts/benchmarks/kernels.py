@@ -62,8 +62,8 @@ def _measure(bench: Bench, subject: Subject, scale: int) -> Iterator[Figure]:
         replace(row("check", passed, "check"), limit=limit),
         row("estimate", r"estimated: .* us", "estimate"),
         row("recommend", "Estimated time", "estimate", recommend=True),
-        verify,
         run,
+        *[verify] * subject.stable,
     ]
     if subject.over:
         rows += [
@@ -104,7 +104,8 @@ def _measure(bench: Bench, subject: Subject, scale: int) -> Iterator[Figure]:
     hooks = _Hooks(bench, workspace, subject, name, save)
     if subject is not ON_DEVICE:
         yield from hooks.estimate()
-    yield from hooks.verify(floor)
+    if subject.stable:
+        yield from hooks.verify(floor)
     if subject is ON_DEVICE:
         bench.run(f"{LAUNCHER} init . --sdk {bench.build_sdk()}", workspace)
         device = row("verify --device", f"(?s)matches.*{passed}", "verify", device=True)
@@ -147,7 +148,7 @@ def _write(
 
 
 class _Hooks:
-    """Each clock starts before an agent's save, and stops when the hooks have said what came of it."""
+    """Each clock starts before an agent's save, and stops at the hooks' answer."""
 
     def __init__(
         self, bench: Bench, workspace: Path, subject: Subject, name: str, save: Callable[[], object]
