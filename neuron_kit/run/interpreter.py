@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,9 @@ from neuron_kit.errors import KitError
 from neuron_kit.paths import user_home
 
 NEEDED = ("numpy", "ml_dtypes")
+#: Earlier ones lack float8_e8m0fnu and float4_e2m1fn.
+OLDEST_ML_DTYPES = (0, 5)
+_ML_DTYPES = "ml_dtypes>={}.{}".format(*OLDEST_ML_DTYPES)
 PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 PROBE_SECONDS = 60
 INSTALL_SECONDS = 600
@@ -28,8 +32,13 @@ del sys.path[0]
 import importlib.util, json, sysconfig
 missing = [name for name in sys.argv[1:] if not importlib.util.find_spec(name)]
 numpy = __import__("numpy").__version__ if missing == ["ml_dtypes"] else None
-print("\\n" + json.dumps([sys.version_info[:2], sysconfig.get_config_var("EXT_SUFFIX"), missing, numpy]))
-"""  # noqa: E501
+dtypes = None
+if sys.version_info >= (3, 10):
+    from importlib.metadata import distributions
+    dtypes = next((each.version for each in distributions(name="ml_dtypes")), None)
+abi = sysconfig.get_config_var("EXT_SUFFIX")
+print("\\n" + json.dumps([sys.version_info[:2], abi, missing, numpy, dtypes]))
+"""
 _TRY = "import sys; del sys.path[0]; sys.path.append(sys.argv[1]); import ml_dtypes"
 
 
@@ -41,6 +50,8 @@ class Interpreter:
     missing: tuple[str, ...]
     #: The version that a provided ml_dtypes has to suit.
     numpy: str | None
+    #: The version of its own ml_dtypes.
+    ml_dtypes: str | None
 
 
 def find_interpreter(root: Path, chosen: str | None, start: Path | None = None) -> Interpreter:
@@ -87,7 +98,7 @@ def _environments(folders: Sequence[Path]) -> Iterator[Path]:
 def _probe(path: str) -> Interpreter:
     result = _execute([path, "-c", _PROBE, *NEEDED], PROBE_SECONDS)
     try:
-        version, abi, missing, numpy = json.loads(result.stdout.splitlines()[-1])
+        version, abi, missing, numpy, ml_dtypes = json.loads(result.stdout.splitlines()[-1])
     except (ValueError, IndexError, TypeError):
         raise KitError(
             f"{path} does not work as Python 3 ({_last_words(result)}): choose one with --python"
@@ -96,11 +107,12 @@ def _probe(path: str) -> Interpreter:
         raise KitError(
             f"{path} is Python {version[0]}.{version[1]}: choose 3.10 or newer with --python"
         )
-    return Interpreter(path, abi, tuple(missing), numpy)
+    return Interpreter(path, abi, tuple(missing), numpy, ml_dtypes)
 
 
 def provide_libraries(python: Interpreter, say: Callable[[str], None]) -> Path | None:
     """A folder in the user's state. It goes last on the path, so the project's packages win."""
+    _refuse_old_ml_dtypes(python)
     if not python.missing:
         return None
     name = "-".join((*python.missing, python.numpy or "any", python.abi.strip(".")))
@@ -127,6 +139,16 @@ def provide_libraries(python: Interpreter, say: Callable[[str], None]) -> Path |
     raise KitError(f"cannot provide {wanted} for {python.path} ({cause}): `pip install {wanted}`")
 
 
+def _refuse_old_ml_dtypes(python: Interpreter) -> None:
+    """A newer one cannot go in front of it: TensorFlow and JAX are built for the one they pin."""
+    release = re.match(r"(\d+)\.(\d+)", python.ml_dtypes or "")
+    if release and tuple(map(int, release.groups())) < OLDEST_ML_DTYPES:
+        raise KitError(
+            f"{python.path} has ml_dtypes {python.ml_dtypes}, which is too old for the simulator: "
+            f"run `pip install '{_ML_DTYPES}'` there, or choose another with --python"
+        )
+
+
 def _copy_the_kits(python: Interpreter, folder: Path, say: Callable[[str], None]) -> str | None:
     if python.abi != sysconfig.get_config_var("EXT_SUFFIX"):
         return "the kit runs on another Python"
@@ -143,7 +165,7 @@ def _copy_the_kits(python: Interpreter, folder: Path, say: Callable[[str], None]
 
 def _download(python: Interpreter, folder: Path, say: Callable[[str], None]) -> str | None:
     say(f"Downloading {' and '.join(python.missing)} for {python.path}, outside the project.")
-    wanted = ["ml_dtypes>=0.4", f"numpy=={python.numpy}" if python.numpy else "numpy>=1.24"]
+    wanted = [_ML_DTYPES, f"numpy=={python.numpy}" if python.numpy else "numpy>=1.24"]
     options = ["--quiet", "--only-binary", ":all:", "--target", str(folder), *wanted]
     # An environment that uv made has no pip.
     installers = (

@@ -189,6 +189,14 @@ assert not importlib.util.find_spec("yaml")
     assert subprocess.run([project / ".venv/bin/python", "-c", "import nki"]).returncode
 
 
+def test_an_ml_dtypes_that_is_too_old_is_named(run, project, monkeypatch):
+    (metadata := project / "site/ml_dtypes-0.4.1.dist-info").mkdir(parents=True)
+    (metadata / "METADATA").write_text("Name: ml-dtypes\nVersion: 0.4.1\n")
+    monkeypatch.setenv("PYTHONPATH", str(project / "site"))
+    result = run("twice(a)", status=2)
+    assert "has ml_dtypes 0.4.1" in result.stderr and "ml_dtypes>=0.5" in result.stderr
+
+
 def test_a_sitecustomize_of_the_users_still_runs(run, project, monkeypatch):
     (project / "site").mkdir()
     (project / "site/sitecustomize.py").write_text("import builtins; builtins.THEIRS = 41")
