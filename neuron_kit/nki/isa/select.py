@@ -103,6 +103,9 @@ class affine_select(Instruction):
         kept, other = alu.values_for(core, dst, on_true_tile), alu.floats(core, self.on_false_value)
         if kept.dtype.kind in "iu":
             other = core.cast(other, self.dst.dtype)
+        else:
+            # NumPy 1 takes a scalar for float16, which has no common dtype with bfloat16 or fp8.
+            kept = kept.astype("float32", copy=False)
         core.write(dst, core.np.where(chosen, kept, other))
 
 
