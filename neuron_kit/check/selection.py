@@ -77,11 +77,15 @@ def _kernel_files(
     from neuron_kit.scan import Scanner, python_files
 
     outer = config_at(folder)
-    workspace = Scanner(outer.workspace or folder, outer.exclude)
+    scanner = functools.cache(Scanner)
+    workspace = scanner(outer.workspace or folder, outer.exclude)
     # A folder that was asked for by name is checked even if the workspace excludes it.
     named = workspace.excludes(f"{folder}/") if outer.workspace != folder else False
     for file in python_files(folder):
         if named or not workspace.excludes(str(file)):
             config = config_at(file.parent)
+            nested = config.workspace if config.workspace != outer.workspace else None
+            if nested and scanner(nested, config.exclude).excludes(str(file)):
+                continue
             if config.entries_for(file.resolve()) or file_may_hold_kernels(file):
                 yield file.resolve(), config
