@@ -33,3 +33,8 @@ def add(a, b):
             nisa.tensor_tensor(dst=total, data1=a_tile, data2=b_tile, op=nl.add)
             nisa.dma_copy(dst=out[top:bottom, left:right], src=total)
     return out
+
+
+def add_reference(a, b):
+    """What `neuron-kit verify` compares the kernel with. It gets NumPy arrays."""
+    return a + b

@@ -32,3 +32,7 @@ def project(weights, vectors):
         nisa.tensor_copy(dst=result, src=product)
         nisa.dma_copy(dst=out[:, start : start + width], src=result)
     return out
+
+
+def project_reference(weights, vectors):
+    return weights.T @ vectors
