@@ -99,7 +99,10 @@ def rescale(
     a clamp's limits.
     """
     chosen = [name for name in example if name in names]
-    drawn = leaves([example[name] for name in chosen])
+    # Not `leaves`, which enters named tuples too and would fall out of step.
+    specs: list[Any] = []
+    map_leaves([example[name] for name in chosen], specs.append)
+    drawn = iter(specs)
     random = np.random.default_rng(seed)
     changed = False
 
