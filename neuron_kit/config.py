@@ -20,9 +20,9 @@ FORMAT_VERSION = 1
 LARGEST_FILE = 1 << 20
 DEFAULT_TIME_LIMIT = 5.0
 LONGEST_TIME_LIMIT = 3600.0
-#: `module:function`, `path.py:function`, or a function beside the kernel.
 #: A Python file, or a saved copy of one such as `kernel.py.orig`.
 REFERENCE_FILE = r".+\.[pP][yY](?:\.[\w-]+|~)?"
+#: `module:function`, `path.py:function`, or a function beside the kernel.
 REFERENCE_FORM = rf"(?:(\w+(?:\.\w+)*|{REFERENCE_FILE})::?)?(\w+)"
 #: Pasted from a web page. YAML takes it for a letter, so a kernel's key would apply to all kernels.
 _NO_BREAK_SPACE = re.compile(rb"^(?:[ -]*|[^#\n]*:)\xc2\xa0", re.MULTILINE)
