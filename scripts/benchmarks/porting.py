@@ -43,7 +43,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         Row("port analyze 7b", SUPPORTED, tool("analyze", model="7b"), name="port analyze again"),
         Row("port spec 7b", "^Wrote", tool("spec", model="7b")),
         Row("port generate 7b --out port", "^Wrote", tool("generate", model="7b", folder="port")),
-        Row("port status port", "^0 of", tool("status", folder="port")),
+        Row("port status port", "proven +2. Generate", tool("status", folder="port")),
     ]
     nxdi, nxd = (os.environ.get(f"NEURON_KIT_TEST_{name}") for name in ("NXDI", "NXD"))
     if nxdi and nxd:
