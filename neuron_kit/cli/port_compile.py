@@ -16,17 +16,10 @@ from neuron_kit.paths import find_workspace
 from neuron_kit.port.device import stages
 from neuron_kit.port.device.requirements import RELEASE
 from neuron_kit.port.folder import open_port
+from neuron_kit.render.device_runs import render_device_run
 from neuron_kit.render.documents import diagnostic_json
-from neuron_kit.render.text import display_path, printable, render_diagnostic
+from neuron_kit.render.text import printable
 from neuron_kit.sdk.settings import machine_for
-
-_FIGURES = {
-    "greedy_match": "greedy match {:.1%}",
-    "free_running_match": "free-running match {:.1%}",
-    "max_logit_error": "largest logit error {:.2g}",
-    "pooled_r": "pooled R {:.2f}",
-    "tokens_per_second": "{:,.1f} tokens/s",
-}
 
 
 def device_options(command: Command) -> Command:
@@ -97,24 +90,5 @@ def execute(
         echo_json({**document, **figures, **context, "diagnostics": found})
     else:
         shape = f"tp={settings.tp}, {settings.dtype}, seq_len {settings.seq_len}"
-        click.echo(_text(result, f"{machine.label} ({shape})"))
+        click.echo(render_device_run(result, f"{machine.label} ({shape})", Path.cwd(), use_color()))
     return ("passed", "failed", "unchecked").index(result.status)
-
-
-def _text(result: stages.Result, where: str) -> str:
-    base = Path.cwd()
-    blocks = [render_diagnostic(found, base, use_color()) for found in result.diagnostics]
-    for made in result.generations:
-        lines = [f"prompt:       {made['prompt']}", f"device:       {made['text']}"]
-        lines += [f"Hugging Face: {made['expected']}"] * (made["text"] != made["expected"])
-        blocks.append("\n".join(map(printable, lines)))
-    if result.stage or not result.compiled:
-        log = display_path(str(result.log), base)
-        verdict = f"stopped in `{result.stage or 'start-up'}` on {where}. The log is {log}"
-    elif result.generations:
-        figures = ((form, result.figures.get(name)) for name, form in _FIGURES.items())
-        shown = ", ".join(form.format(value) for form, value in figures if value is not None)
-        verdict = f"measured on {where}: {shown}"
-    else:
-        verdict = f"compiled on {where} into {result.compiled}. `port run` validates it"
-    return "\n\n".join([*blocks, printable(f"{result.status}: {verdict}")])
