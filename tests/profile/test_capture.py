@@ -18,7 +18,7 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-# inputs: x=bfloat16[128,512]
+# inputs: x=float16[128,512]
 @nki.jit
 def copy(x):
     out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)

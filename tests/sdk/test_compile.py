@@ -22,7 +22,7 @@ import nki.isa as nisa
 import nki.language as nl
 {top}
 
-# inputs: x=bfloat16[128,512]
+# inputs: x=float16[128,512]
 @nki.jit
 def copy(x):
     out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
@@ -83,7 +83,8 @@ def test_without_an_sdk_it_exits_2_and_says_how_to_get_one(kit, write, tmp_path)
 def test_each_release_compiles_by_the_route_it_has(nki, route, compiled, write, tmp_path_factory):
     sdk = build_sdk(tmp_path_factory.mktemp("an sdk"), nki)
     write()
-    code, kernel, found = compiled("--target", "trn3", "--lnc", "2", sdk=sdk)
+    options = ("--target", "trn3", "--lnc", "2", "--inputs", "x=bfloat16[128,512]")
+    code, kernel, found = compiled(*options, sdk=sdk)
     assert (code, kernel["status"], kernel["checked_by"]) == (0, "passed", ["kit", "neuronx-cc"])
     built = json.loads(Path(kernel["neff"]).read_text().removeprefix("NEFF"))
     assert (built["target"], built["lnc"]) == ("trn3", 2)

@@ -2,11 +2,10 @@
 
 from types import SimpleNamespace
 
-import ml_dtypes
 import numpy as np
 
 sbuf, psum, hbm, shared_hbm, private_hbm = "sbuf", "psum", "hbm", "shared_hbm", "private_hbm"
-float32, float16, bfloat16, int32 = np.float32, np.float16, ml_dtypes.bfloat16, np.int32
+float32, float16, int32 = np.float32, np.float16, np.int32
 add, multiply = np.add, np.multiply
 affine_range = sequential_range = static_range = range
 tile_size = SimpleNamespace(pmax=128, gemm_stationary_fmax=128, gemm_moving_fmax=512)
@@ -28,4 +27,9 @@ def ndarray(shape, dtype, buffer=sbuf, name=""):
 def __getattr__(name):
     if name.startswith("_"):
         raise AttributeError(name)
+    if name == "bfloat16":
+        # This import takes several times as long as all the rest of a probe or a compile.
+        import ml_dtypes
+
+        return ml_dtypes.bfloat16
     return lambda *args, **kwargs: args[0] if args else 0
