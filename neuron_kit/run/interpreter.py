@@ -22,7 +22,8 @@ from neuron_kit.paths import user_home
 NEEDED = ("numpy", "ml_dtypes")
 #: Earlier ones lack float8_e8m0fnu and float4_e2m1fn.
 OLDEST_ML_DTYPES = (0, 5)
-_ML_DTYPES = "ml_dtypes>={}.{}".format(*OLDEST_ML_DTYPES)
+#: 0.7.0 is slow to import, as pyproject.toml says.
+_ML_DTYPES = "ml_dtypes>={}.{},!=0.7.0".format(*OLDEST_ML_DTYPES)
 PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 PROBE_SECONDS = 60
 INSTALL_SECONDS = 600
