@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,7 @@ from neuron_kit.report import FileReport, KernelVerdict, Status
 from neuron_kit.verify.request import Comparison, Options, SweptShape, Verification
 
 #: Seconds between two looks at the worker.
-POLL_INTERVAL = 0.05
+POLL_INTERVAL = 0.01
 #: Seconds that an interrupted worker gets to stop what it started, such as a job on a device.
 GRACE = 2.0
 _START = os.path.join(os.path.dirname(__file__), "start.py")
@@ -40,22 +41,27 @@ def verify_file(
 
     `progress` is told many times a second what is running.
     """
-    overruns = {} if options.time_limit else _overruns(request, cancelled)
-    with tempfile.NamedTemporaryFile() as log, open(log.name, "rb") as reader:
+    ours, theirs = socket.socketpair()
+    with tempfile.NamedTemporaryFile() as log, open(log.name, "rb") as reader, ours, theirs:
         events = _Events(reader)
-        job = json.dumps([asdict(request), asdict(options), overruns, log.fileno()])
+        job = json.dumps([asdict(request), asdict(options), theirs.fileno(), log.fileno()])
         # The user's prints must not mix with the results on stdout.
         output = subprocess.DEVNULL if options.guarded else 2
         worker = subprocess.Popen(
-            [options.python or sys.executable, "-B", _START, *options.libraries, job],
+            [options.python or sys.executable, _START, *options.libraries, job],
             stdin=subprocess.DEVNULL if options.guarded else None,
             stdout=output,
             stderr=output,
-            pass_fds=[log.fileno()],
+            pass_fds=[theirs.fileno(), log.fileno()],
             env=ENVIRONMENT if options.guarded else None,
         )
+        theirs.close()
         deadline = time.monotonic() + (options.time_limit or float("inf"))
         try:
+            # The check runs while the worker starts.
+            overruns = {} if options.time_limit else _overruns(request, cancelled)
+            with suppress(ConnectionError):  # A worker that could not start is explained below.
+                ours.sendall(json.dumps(overruns).encode() + b"\n")
             while (status := _wait(worker, POLL_INTERVAL)) is None and time.monotonic() < deadline:
                 if cancelled and cancelled():
                     raise Cancelled

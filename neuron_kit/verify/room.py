@@ -12,7 +12,7 @@ from neuron_kit.arguments import TensorSpec
 from neuron_kit.nki.trace import Trace
 from neuron_kit.verify.samples import leaves
 
-#: For an element that goes in and one that comes out. Copying bfloat16 took 66, so this errs
+#: For an element that goes in and one that comes out. Copying bfloat16 took 53, so this errs
 #: towards trying.
 _BYTES_FOR_ELEMENT = 40
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.random import default_rng
 
 from neuron_kit.arguments import DTYPE_SIZES, TensorSpec
 from neuron_kit.errors import KitError
@@ -70,7 +71,7 @@ def fill(
 
     def argument(name: str) -> Any:
         # By name, so that an argument keeps its values when another is added or moved.
-        random = np.random.default_rng([seed, *name.encode()])
+        random = default_rng([seed, *name.encode()])
 
         def sample(spec: Any) -> Any:
             if not isinstance(spec, TensorSpec):
@@ -103,7 +104,7 @@ def rescale(
     specs: list[Any] = []
     map_leaves([example[name] for name in chosen], specs.append)
     drawn = iter(specs)
-    random = np.random.default_rng(seed)
+    random = default_rng(seed)
     changed = False
 
     def leaf(value: Any) -> Any:
@@ -113,7 +114,8 @@ def rescale(
             return value
         changed = True
         exponents = random.uniform(*(_SMALL if small else _LARGE), (*value.shape[:-1], 1))
-        values = (value.astype(np.float32) + small) * np.exp2(exponents, dtype=np.float32)
+        values = np.add(value, small, dtype=np.float32)
+        values *= np.exp2(exponents, dtype=np.float32)
         return np.asarray(cast(values, spec.dtype).view(value.dtype))
 
     rescaled = {name: map_leaves(arguments[name], leaf) for name in chosen}

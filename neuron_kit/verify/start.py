@@ -3,9 +3,12 @@
 import importlib.util
 import os
 import runpy
+import signal
 import sys
 
 if __name__ == "__main__":
+    # Until the worker can stop in order, an interruption would print a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [path for path in sys.path if os.path.realpath(path) != here]
     sys.path += sys.argv[1:-1]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -32,6 +33,8 @@ _MOST_FLIPS = 1 / 8
 #: Integers that span less are a mask or a class, where a difference of 1 is no rounding.
 _FEWEST_LEVELS = 7
 _COARSE_RTOL = 0.03
+#: The quantile of the nonzero sizes that stands for the small ones.
+_SMALL_SHARE = 0.1
 #: `exp` of a large product magnifies its rounding. This share of the elements may be that
 #: sensitive, by up to this many times their tolerance.
 _MOST_OUTLIERS, _FURTHEST_OUTLIER = 1e-3, 4
@@ -73,9 +76,11 @@ def coarsened(tolerance: Tolerance, usual: Array) -> Tolerance:
 
     A result that cancels, such as `sqrt(1 + x * x) - 1`, keeps float32's error at its usual size.
     """
-    sizes = np.abs(usual.astype(np.float32))
-    sizes = sizes[np.isfinite(sizes)]
-    floor = 256 * FLOAT32 * float(np.median(sizes)) if sizes.size else 0.0
+    sizes = np.abs(usual.astype(np.float32, copy=False)).ravel()
+    # Sorting is vectorised, and so quicker than `np.median`. NaN and Inf go last.
+    sizes.sort()
+    finite = int(sizes.searchsorted(np.float32(np.inf)))
+    floor = 256 * FLOAT32 * float(sizes[finite // 2]) if finite else 0.0
     return replace(
         tolerance,
         rtol=max(_COARSE_RTOL, tolerance.rtol),
@@ -127,29 +132,39 @@ def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Difference:
     """NaNs and infinities must stand in the same places."""
     kind = np.float32 if is_float(actual) else np.float64
     with np.errstate(all="ignore"):
-        got: Array = actual.astype(kind)
+        # A new array costs more than the arithmetic, so masks are applied in place, if at all.
+        got: Array = actual.astype(kind, copy=False)
         wanted: Array = expected.astype(kind, copy=False)
-        finite = np.isfinite(got) & np.isfinite(wanted)
-        unlike = ~finite & (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-        unlike &= not tolerance.finite_only
-        if unlike.any() and is_float(actual):
-            # A mask of -1e30 is -inf in float16, in a correct kernel too.
-            unlike &= got != wanted.astype(actual.dtype).astype(kind)
-        error = np.where(finite, np.abs(got - wanted), 0)
-        size = np.where(finite, np.abs(wanted), 0)
-        ordinary = finite & (size <= _OUTLIER * _small_size(size))
+        error, size = np.subtract(got, wanted, np.empty_like(got)), np.empty_like(got)
+        np.abs(error, error)
+        np.abs(wanted, size)
+        left_out = unlike = np.zeros(got.shape, bool)
+        if not np.isfinite(error.max()):
+            left_out = ~(np.isfinite(got) & np.isfinite(wanted))
+            unlike = left_out & (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
+            unlike &= not tolerance.finite_only
+            if unlike.any() and is_float(actual):
+                # A mask of -1e30 is -inf in float16, in a correct kernel too.
+                unlike &= got != wanted.astype(actual.dtype).astype(kind)
+            error[left_out] = size[left_out] = 0
+        left_out = left_out | _outliers(size)
+        ordinary = ~left_out if left_out.any() else ...
         atol: Array | float
         if tolerance.atol is None:
-            atol = tolerance.rtol * _typical(np.where(ordinary, size, 0)) + tolerance.storage[1]
+            typical = _typical(size if ordinary is ... else np.where(ordinary, size, 0))
+            atol = tolerance.rtol * typical + tolerance.storage[1]
         else:
             atol = tolerance.atol
         rtol = tolerance.rtol + tolerance.storage[0]
-        allowed = atol + rtol * size
+        allowed = np.multiply(rtol, size, np.empty_like(size))
+        allowed += atol
         wrong = unlike | (error > allowed)
-        used = np.where(unlike, np.inf, np.where(error > 0, error / allowed, 0))
+        used = np.divide(error, allowed, allowed)
+        used[error == 0] = 0
+        used[unlike] = np.inf
         if tolerance.before_rounding and not unlike.any():
             wrong &= not _rounds_the_other_way(error, wanted, tolerance.before_rounding)
-        factor = _common_factor(got[ordinary], wanted[ordinary], tolerance)
+        factor = _common_factor(got[ordinary].ravel(), wanted[ordinary].ravel(), tolerance)
         if factor is not None and not wrong.any():
             wrong = error > abs(factor - 1) * size / 2
     largest = None if unlike.any() else float(error.max())
@@ -169,9 +184,13 @@ def _rounds_the_other_way(error: Array, wanted: Array, relative: float) -> bool:
     return True
 
 
-def _small_size(size: Array) -> float:
-    nonzero = size[size > 0]
-    return float(np.quantile(nonzero, 0.1)) if nonzero.size else 0.0
+def _outliers(size: Array) -> Array | bool:
+    """Counting is much quicker than finding the quantile, and mostly shows that there are none."""
+    nonzero = np.count_nonzero(size > 0)
+    tiny = np.count_nonzero(size <= size.max() / _OUTLIER) - (size.size - nonzero)
+    if not nonzero or tiny + 1 < _SMALL_SHARE * (nonzero - 1):
+        return False
+    return size > _OUTLIER * float(np.quantile(size[size > 0], _SMALL_SHARE))
 
 
 def _typical(size: Array) -> Array:
@@ -187,10 +206,13 @@ def _common_factor(got: Array, wanted: Array, tolerance: Tolerance) -> float | N
     """Rounding averages out over many elements and a wrong scale does not, however small."""
     if tolerance.scale is None or wanted.size < _FEWEST_FOR_SCALE or not wanted.any():
         return None
-    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-    factor = float(got @ wanted / (wanted @ wanted))
-    rest = got - factor * wanted
-    scatter = math.sqrt(rest @ rest / (wanted @ wanted))
+    dot = partial(np.einsum, "i,i", dtype=np.float64)
+    energy = dot(wanted, wanted)
+    factor = float(dot(got, wanted) / energy)
+    if abs(factor - 1) <= tolerance.scale:
+        return None
+    rest = got - factor * wanted.astype(np.float64)
+    scatter = math.sqrt(rest @ rest / energy)
     explains = scatter <= (tolerance.rtol + tolerance.storage[0]) * abs(factor)
     noise = 4 * scatter / math.sqrt(wanted.size)
     return factor if explains and abs(factor - 1) > tolerance.scale + noise else None

@@ -23,6 +23,7 @@ from neuron_kit.nki.kernel import Kernel
 from neuron_kit.nki.trace import Trace
 from neuron_kit.report import Status
 from neuron_kit.simulate import Options
+from neuron_kit.simulate.formats import BITS
 from neuron_kit.target import Target
 from neuron_kit.verify.arrays import Array, is_float
 from neuron_kit.verify.explain import explain_magnitude
@@ -302,7 +303,10 @@ def _left_on_device(name: str) -> Diagnostic:
 
 
 def _same_bits(output: Array, wanted: Array) -> bool:
-    return output.dtype == wanted.dtype and output.tobytes() == wanted.tobytes()
+    if output.dtype != wanted.dtype:
+        return False
+    bits = BITS[output.itemsize]
+    return np.array_equal(output.view(bits), wanted.view(bits))
 
 
 def _is_out_of_bounds(fault: Rejected | BadReference) -> bool:

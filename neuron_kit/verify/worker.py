@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import gc
 import json
 import os
 import signal
@@ -259,7 +260,15 @@ def _verify_kernels(
 
 
 def main(job: str) -> None:
-    fields, choices, stopped, descriptor = json.loads(job)
+    fields, choices, from_parent, descriptor = json.loads(job)
+    # Not before now, or where an installer compiled nothing, each run would compile NumPy.
+    sys.dont_write_bytecode = True
+    gc.freeze()
+    with open(from_parent, "rb") as pipe:
+        said = pipe.readline()
+    if not said:  # The parent gave up.
+        return
+    stopped = json.loads(said)
     overruns = {name: Diagnostic.from_json(found) for name, found in stopped.items()}
     request = CheckRequest.from_json(fields)
     if choices["guarded"] and choices["time_limit"]:
@@ -289,4 +298,5 @@ def main(job: str) -> None:
 
 if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         main(sys.argv.pop())
