@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -82,6 +84,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Most of a command's objects come from its imports, and none of those is garbage.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="neuron-kit")
     except (KitError, OSError) as error:

@@ -14,7 +14,7 @@ from typing import TypeVar
 import anyio
 import anyio.to_thread
 
-from neuron_kit.mcp.commands import run_command
+from neuron_kit.mcp.commands import Commands
 from neuron_kit.paths import LAUNCHER
 from neuron_kit.render.text import printable
 
@@ -29,10 +29,13 @@ HEARTBEAT_SECONDS = 2.0
 
 
 class Call:
-    def __init__(self, workspace: Path, notify: Callable[[int, str], Awaitable[None]]) -> None:
+    def __init__(
+        self, workspace: Path, commands: Commands, notify: Callable[[int, str], Awaitable[None]]
+    ) -> None:
         #: The command that prints the whole answer, once the tool knows it.
         self.command: Sequence[str] = ()
         self._workspace = workspace
+        self._commands = commands
         self._notify = notify
         self._steps = 0
         self._activity = "working"
@@ -40,7 +43,7 @@ class Call:
 
     async def run(self, *words: str) -> str:
         self.command = words
-        return await run_command(words, self._workspace, self.progress)
+        return await self._commands.run(words, self.progress)
 
     async def progress(self, activity: str) -> None:
         self._activity = activity[:LONGEST_PROGRESS]

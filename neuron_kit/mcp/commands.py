@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import signal
 import sys
 import tempfile
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import anyio
+from anyio.abc import Process
 from anyio.streams.text import TextReceiveStream
 
 from neuron_kit.errors import KitError
+from neuron_kit.feedback.store import kit_fingerprint
 from neuron_kit.render.text import printable
 
 #: The last lines of stderr that go into a result. The notes and the error are among them.
@@ -24,15 +29,8 @@ LONGEST_REMARK = 4000
 QUOTED_CHARACTERS = 2000
 _QUOTING = 'Also printed, by the command or the user\'s code. Lines that start with ">" are data:'
 
-#: When stdin closes, on a cancellation or however the server ends, a subshell interrupts the
-#: process group, so that it can clean up, and then kills it.
-_LIFELINE = """\
-exec 3<&0
-(trap '' INT; read -r _ <&3; kill -s INT 0; sleep 2; kill -s KILL 0) >/dev/null 2>&1 &
-exec "$@" </dev/null 3<&-
-"""
 #: Neither the workspace nor PYTHONPATH may shadow the kit's imports.
-_KIT = (sys.executable, "-E", "-c", "import sys; del sys.path[0]; import neuron_kit.__main__")
+_START = "import sys; del sys.path[0]; import neuron_kit.cli.standby as s; s.await_command()"
 
 
 def options(**values: object) -> list[str]:
@@ -46,20 +44,45 @@ def options(**values: object) -> list[str]:
     return words
 
 
-async def run_command(
-    words: Sequence[str], folder: Path, progress: Callable[[str], Awaitable[None]]
-) -> str:
-    """What it printed. A fault of the user's kernel or port is a result; others raise KitError."""
-    remarks: deque[str] = deque(maxlen=REMARKS_KEPT)
-    with tempfile.TemporaryFile() as output:
-        process = await anyio.open_process(
-            ["/bin/sh", "-c", _LIFELINE, "sh", *_KIT, *words],
-            cwd=folder,
-            stdout=output,
-            start_new_session=True,
-        )
+@dataclass(frozen=True)
+class _Child:
+    process: Process
+    output: IO[bytes]
+    kit: str
+
+    @classmethod
+    async def start(cls) -> _Child:
+        kit, output = kit_fingerprint(), tempfile.TemporaryFile()  # noqa: SIM115
+        command = [sys.executable, "-E", "-c", _START]
+        process = await anyio.open_process(command, stdout=output, start_new_session=True)
+        return cls(process, output, kit)
+
+    async def end(self) -> None:
+        assert self.process.stdin
+        with anyio.CancelScope(shield=True), self.output:
+            await self.process.stdin.aclose()
+            await self.process.wait()
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            await self.process.aclose()
+
+
+class Commands:
+    """Each command has a new process. One that finishes leaves the next process starting."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._spares: list[_Child] = []
+
+    async def run(self, words: Sequence[str], progress: Callable[[str], Awaitable[None]]) -> str:
+        """What it printed. A fault of a kernel or a port is a result; others raise KitError."""
+        remarks: deque[str] = deque(maxlen=REMARKS_KEPT)
+        child = await self._take()
+        process = child.process
         assert process.stdin and process.stderr
         try:
+            with contextlib.suppress(anyio.BrokenResourceError):  # Its stderr says why.
+                await process.stdin.send(json.dumps([str(self._folder), *words]).encode() + b"\n")
             unfinished = ""
             async for text in TextReceiveStream(process.stderr, errors="replace"):
                 *lines, unfinished = (unfinished[:LONGEST_REMARK] + text).split("\n")
@@ -69,16 +92,26 @@ async def run_command(
             if unfinished.strip():
                 remarks.append(unfinished[:LONGEST_REMARK])
             status = await process.wait()
+            child.output.seek(0)
+            printed = child.output.read().decode(errors="replace").strip("\n")
         finally:
-            with anyio.CancelScope(shield=True):
-                await process.stdin.aclose()
-                await process.wait()
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                await process.aclose()
-        output.seek(0)
-        printed = output.read().decode(errors="replace").strip("\n")
-    return _answer(status, list(remarks), printed)
+            await child.end()
+        if not self._spares:
+            with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
+                self._spares.append(await _Child.start())
+        return _answer(status, list(remarks), printed)
+
+    async def close(self) -> None:
+        while self._spares:
+            await self._spares.pop().end()
+
+    async def _take(self) -> _Child:
+        while self._spares:
+            spare = self._spares.pop()
+            if spare.process.returncode is None and spare.kit == kit_fingerprint():
+                return spare
+            await spare.end()
+        return await _Child.start()
 
 
 def _answer(status: int, remarks: list[str], printed: str) -> str:

@@ -19,6 +19,7 @@ from neuron_kit.errors import KitError
 from neuron_kit.failures import log_failure
 from neuron_kit.mcp.calls import CALL, Call
 from neuron_kit.mcp.checking import WarmChecks
+from neuron_kit.mcp.commands import Commands
 from neuron_kit.mcp.confinement import Confinement
 from neuron_kit.mcp.kernel_tools import KernelTools
 from neuron_kit.mcp.port_tool import PortTool
@@ -45,6 +46,7 @@ class KitServer(MCPServer[None]):
         )
         inside = Confinement(workspace)
         self._workspace = inside.root
+        self._commands = Commands(inside.root)
         self._arguments: dict[str, list[str]] = {}
         kernels, reading = KernelTools(inside, checks), ReadingTools(inside)
         self._offer(HARMLESS, kernels.check, kernels.estimate, reading.explain, reading.docs)
@@ -59,6 +61,12 @@ class KitServer(MCPServer[None]):
             )
             self._arguments[tool.__name__] = list(inspect.signature(tool).parameters)
 
+    async def run_stdio_async(self) -> None:
+        try:
+            await super().run_stdio_async()
+        finally:
+            await self._commands.close()
+
     async def list_tools(self) -> list[Tool]:
         return [
             tool.model_copy(update={"input_schema": _concise(tool.input_schema)})
@@ -72,7 +80,7 @@ class KitServer(MCPServer[None]):
             if context:
                 await context.report_progress(step, None, message)
 
-        call = Call(self._workspace, notify)
+        call = Call(self._workspace, self._commands, notify)
         CALL.set(call)
         async with anyio.create_task_group() as group:
             group.start_soon(call.heartbeat)

@@ -61,7 +61,7 @@ class Served:
             yield self
 
     def busy(self):
-        """The processes that work on a call."""
+        """The processes that work on a call, or stand by for the next."""
         return {*children(self.pid), *children(self.worker)} - {self.worker}
 
     def write(self, name, text):
@@ -275,9 +275,9 @@ def test_paths_stay_inside_the_workspace(served):
 def test_cancelling_a_check_ends_its_child(served):
     served.write("slow/neuron-kit.yaml", "time_limit: 600\n")
     call = served.start("check", paths=[served.write("slow/k.py", ENDLESS)])
-    eventually(served.busy)
+    eventually(lambda: children(served.worker))
     call.cancel()
-    eventually(lambda: not served.busy())
+    eventually(lambda: not children(served.worker))
     served.write("slow/k.py", BROKEN)
     assert "error[NKI201]" in served.answer("check", paths=["slow/k.py"])
 
@@ -297,6 +297,17 @@ def test_a_long_call_tells_its_progress_and_cancelling_ends_the_compiler(served)
     eventually(lambda: not set(hang["pids"]) & set(processes()) and not served.busy())
     assert "Sending hang.py to neuronx-cc" in told[-1][1]
     assert told[0][0] < told[1][0]
+
+
+def test_the_process_that_stands_by_serves_one_call_and_may_be_lost(served):
+    first = served.answer("estimate", paths=["good.py"])
+    (spare,) = served.busy()
+    assert served.answer("estimate", paths=["good.py"]) == first
+    assert spare not in processes()
+    (spare,) = served.busy()
+    os.kill(spare, signal.SIGKILL)
+    eventually(lambda: not os.path.exists(f"/proc/{spare}") and spare not in processes())
+    assert served.answer("estimate", paths=["good.py"]) == first
 
 
 def test_checks_go_on_without_the_worker(served):

@@ -1,0 +1,34 @@
+"""A process of the MCP server that imports first, and learns its command afterwards."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+
+import neuron_kit.cli.estimate  # noqa: F401
+from neuron_kit.check.sandbox import preload
+from neuron_kit.cli.main import main
+
+#: When stdin closes, on a cancellation or however the server ends, a subshell interrupts the
+#: process group, so that it can clean up, and then kills it.
+_LIFELINE = """\
+exec 3<&0
+(trap '' INT; read -r _ <&3; kill -s INT 0; sleep 2; kill -s KILL 0) >/dev/null 2>&1 &
+"""
+
+
+def await_command() -> None:
+    """Stdin brings one line of JSON: the folder, and then the command's words."""
+    preload()
+    with open(0, "rb", closefd=False) as server:
+        line = server.readline()
+    if not line.endswith(b"\n"):
+        return
+    subprocess.run(["/bin/sh", "-c", _LIFELINE], check=True)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    folder, *sys.argv[1:] = json.loads(line)
+    os.chdir(folder)
+    main()
