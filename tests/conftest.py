@@ -8,6 +8,11 @@ from standin_sdk import standin_sdk  # noqa: F401
 REPOSITORY = Path(__file__).resolve().parent.parent
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that no core idles at the end."""
+    items.sort(key=lambda item: item.path.stem not in ("test_setup_script", "test_teaching"))
+
+
 @pytest.fixture(autouse=True)
 def user_home(tmp_path_factory, monkeypatch):
     """No test sees or changes the real user's state."""
