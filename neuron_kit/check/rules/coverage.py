@@ -6,6 +6,8 @@ set of rows times a set of columns, and each set is the bits of an integer.
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from neuron_kit.nki.layout import Layout, merged_runs
@@ -130,6 +132,17 @@ def overlap(one: Footprint, other: Footprint) -> bool:
     return bool(
         one.columns & other.columns and one.rows << one.first_row & other.rows << other.first_row
     )
+
+
+def merged(areas: Iterable[Footprint]) -> list[Footprint]:
+    """The same bytes in fewer parts: a grid of tiles becomes one."""
+    rows_of: dict[int, int] = defaultdict(int)
+    for area in areas:
+        rows_of[area.columns] |= area.rows << area.first_row
+    columns_of: dict[int, int] = defaultdict(int)
+    for columns, rows in rows_of.items():
+        columns_of[rows] |= columns
+    return [Footprint(rows, 0, columns) for rows, columns in columns_of.items()]
 
 
 class Written(dict[Allocation, "Coverage | None"]):

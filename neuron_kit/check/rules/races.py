@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from neuron_kit import codes
-from neuron_kit.check.rules.coverage import Coverage, Footprint, footprint, overlap
+from neuron_kit.check.rules.coverage import Coverage, Footprint, footprint, merged, overlap
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.nki.enums import SHARED_HBM
 from neuron_kit.nki.faults import Fault
@@ -135,10 +135,7 @@ def _conflicts(
     stores = [(area, each) for each in other if each.writes and (area := footprint(each.tensor))]
     if not stores:
         return
-    rows_of: dict[int, int] = {}
-    for where, _ in stores:
-        rows_of[where.columns] = rows_of.get(where.columns, 0) | where.rows << where.first_row
-    foreign = [Footprint(rows, 0, columns) for columns, rows in rows_of.items()]
+    foreign = merged(where for where, _ in stores)
     written, last = Coverage(), dict(stores)
     for access in own:
         area = footprint(access.tensor)
