@@ -1,5 +1,6 @@
 import shlex
 import subprocess
+import sys
 import venv
 from pathlib import Path
 
@@ -36,3 +37,18 @@ def test_a_missing_extra_names_a_command_for_the_kits_own_interpreter(installer,
     }
     assert "--ai needs the `ai` extra" in result.stderr
     assert shlex.split(result.stderr.splitlines()[-1]) == [*expected[installer], "boto3>=1.35"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere PyPI's torch has no CUDA")
+def test_a_missing_torch_comes_from_its_cpu_index(tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    script = "from neuron_kit.extras import *; require_extra('port', 'port')"
+    result = subprocess.run(
+        [tmp_path / "env/bin/python", "-c", script],
+        env={"PYTHONPATH": str(REPOSITORY)},
+        capture_output=True,
+        text=True,
+    )
+    *_, first, second = result.stderr.splitlines()
+    assert first.endswith("/whl/cpu 'torch>=2.6'")
+    assert "transformers" in second and "--index-url" not in second

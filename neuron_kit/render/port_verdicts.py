@@ -20,7 +20,7 @@ def render_verdict(verdict: Verdict, facts: dict[str, str | None]) -> str:
         lines += [f"        {problem}" for problem in (["the same"] if repeated else run.problems)]
         said = run.problems
     if facts.get("reference_text"):
-        lines.append(f"  Hugging Face continues: {facts['reference_text']!r}")
+        lines.append(f"  Hugging Face continues the prompt with: {facts['reference_text']!r}")
     if note := facts.get("nxdi_note"):
         lines.append(note)
     lines.append(f"{verdict.status}: {verdict.summary}")

@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from neuron_kit.errors import KitError
+from neuron_kit.extras import CPU_TORCH
 from neuron_kit.port.cpu.environment import NXD, NXDI, Nxdi, setup_folder, setup_python
 from neuron_kit.port.cpu.runner import Runner
 
@@ -32,7 +33,6 @@ LIBRARIES = (
 )
 TORCH = "torch>=2.9,<2.14"
 # PyPI's Linux build brings gigabytes of CUDA.
-_CPU_TORCH = ("--index-url", "https://download.pytorch.org/whl/cpu")
 # NxD is pure Python in a wheel that is tagged for Linux.
 _PLATFORMS = ("--platform", "linux_x86_64", "--platform", "manylinux_2_28_x86_64")
 
@@ -50,7 +50,7 @@ def steps(environment: Path, wheels: Path | None = None) -> list[Step]:
     local = ["--find-links", str(wheels.resolve())] if wheels else []
     # One index alone: a package of the same name on PyPI must never win.
     source = ["--no-index", *local, NXDI, NXD] if wheels else ["--index-url", AWS_INDEX, *RELEASES]
-    torch_source = _CPU_TORCH if sys.platform == "linux" and not wheels else local
+    torch_source = CPU_TORCH if sys.platform == "linux" and not wheels else local
     return [
         Step("Creating the environment", [sys.executable, "-m", "venv", str(environment)]),
         Step(
