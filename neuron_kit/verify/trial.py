@@ -15,7 +15,7 @@ import numpy as np
 
 from neuron_kit import codes
 from neuron_kit.arguments import TensorSpec
-from neuron_kit.check.calls import check_call
+from neuron_kit.check.calls import CallResult, check_call
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.load.inputs import format_inputs
 from neuron_kit.nki.dtypes import FLOATS
@@ -46,6 +46,8 @@ _SHRINKS = (0, 1, 2, 3, 5, 7, 10, 32)
 class Outcome:
     diagnostics: list[Diagnostic]
     comparisons: list[Comparison] = field(default_factory=list)
+    #: The check's, such as a spill. They leave the status as it is.
+    warnings: list[Diagnostic] = field(default_factory=list)
 
     @property
     def status(self) -> Status:
@@ -86,18 +88,21 @@ class Trial:
         self, example: Arguments, sweeping: bool = False, destinations: Sequence[str] = ()
     ) -> Outcome:
         """`sweeping`: the sizes are not the user's, so the kernel or the reference may refuse."""
+        checked = check_call(self.kernel, dict(example), self.target)
         try:
-            outcome = self._run(example, sweeping, destinations)
+            outcome = self._run(example, checked, sweeping, destinations)
         except Rejected as rejection:
             outcome = Outcome(rejection.diagnostics)
         inputs = Note(f"with the inputs {describe(example)} and seed {self.seed}")
         noted = [replace(found, notes=(*found.notes, inputs)) for found in outcome.diagnostics]
-        return replace(outcome, diagnostics=noted)
+        warnings = [found for found in checked.diagnostics if found.severity == "warning"]
+        return replace(outcome, diagnostics=noted, warnings=warnings)
 
-    def _run(self, example: Arguments, sweeping: bool, destinations: Sequence[str]) -> Outcome:
+    def _run(
+        self, example: Arguments, checked: CallResult, sweeping: bool, destinations: Sequence[str]
+    ) -> Outcome:
         if inspect.unwrap(self.reference) is inspect.unwrap(self.kernel):
             raise _not_verified("the kernel is its own reference, which proves nothing")
-        checked = check_call(self.kernel, dict(example), self.target)
         errors = [found for found in checked.diagnostics if found.severity == "error"]
         flow = read_flow(checked.traces)
         if sweeping and (refused := refusal(errors)):

@@ -170,6 +170,9 @@ class _KernelVerification:
     def _verify(self, trial: Trial, example: Example) -> None:
         self._announce(example)
         outcome = trial.run(example)
+        if outcome.status == "passed":
+            for found in outcome.warnings:
+                self._findings.add(self._placed(found))
         if self._options.shapes and outcome.status != "unchecked":
             sweep = ShapeSweep(trial, example, outcome, self._announce)
             outcome = sweep.run()
