@@ -38,7 +38,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
 def _consume(program: str) -> tuple[float, str]:
     started = time.perf_counter()
     with subprocess.Popen([sys.executable, "-c", WRITE], stdout=subprocess.PIPE) as writer:
-        reader = subprocess.run(
-            [sys.executable, "-c", program], stdin=writer.stdout, capture_output=True, text=True
-        )
+        # Through a shell that stays: on Linux a child's peak memory starts from its parent's.
+        command = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", program]
+        reader = subprocess.run(command, stdin=writer.stdout, capture_output=True, text=True)
     return time.perf_counter() - started, reader.stdout + reader.stderr
