@@ -63,9 +63,17 @@ def input_bytes(example: Mapping[str, Any]) -> int:
 
 
 def fill(
-    example: Mapping[str, Any], flow: Flow, seed: int, positive: Collection[str], shrink: int = 0
+    example: Mapping[str, Any],
+    flow: Flow,
+    seed: int,
+    positive: Collection[str],
+    shrink: int = 0,
+    spread: float = 1,
 ) -> dict[str, Any]:
-    """`shrink` halves, that many times, the range of each index whose bound is a guess."""
+    """`shrink` halves, that many times, the range of each index whose bound is a guess.
+
+    `spread` multiplies the floats that have the range for it.
+    """
     if input_bytes(example) > LARGEST_CASE:
         raise KitError(f"the inputs are larger than the limit of {LARGEST_CASE >> 30} GiB")
 
@@ -80,7 +88,7 @@ def fill(
             if spec.dtype in INTEGERS:
                 values = _integers(random, spec.dtype, shape, flow.uses[name], shrink)
                 return values.astype(spec.dtype)
-            return _floats(random, spec.dtype, shape, name in positive)
+            return _floats(random, spec.dtype, shape, name in positive, spread)
 
         return map_leaves(example[name], sample)
 
@@ -123,7 +131,7 @@ def rescale(
 
 
 def _floats(
-    random: np.random.Generator, dtype: str, shape: tuple[int, ...], positive: bool
+    random: np.random.Generator, dtype: str, shape: tuple[int, ...], positive: bool, spread: float
 ) -> Array:
     if dtype == "float8_e8m0fnu":
         return _scales(random, shape).astype(np.uint8).view(numpy_dtype(dtype))
@@ -132,6 +140,8 @@ def _floats(
         values = 0.1 + 0.8 * random.random(drawn, np.float32)
     else:
         values = random.standard_normal(drawn, np.float32)
+    if spread != 1 and dtype in _WIDE_RANGE:
+        values *= spread
     if dtype not in PACKED:
         return np.asarray(cast(values, dtype).view(numpy_dtype(dtype)))
     bits: Array = values.astype(getattr(ml_dtypes, dtype.removesuffix("_x4"))).view(np.uint8)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +17,6 @@ from neuron_kit.arguments import TensorSpec
 from neuron_kit.check.calls import CallResult, check_call
 from neuron_kit.diagnostic import Diagnostic, Note
 from neuron_kit.load.inputs import format_inputs
-from neuron_kit.nki.dtypes import FLOATS
 from neuron_kit.nki.kernel import Kernel
 from neuron_kit.nki.trace import Trace
 from neuron_kit.report import Status
@@ -33,8 +31,9 @@ from neuron_kit.verify.reference import call_reference, simulate_reference
 from neuron_kit.verify.request import Comparison
 from neuron_kit.verify.rerun import Rerun
 from neuron_kit.verify.room import lack_of_room
-from neuron_kit.verify.samples import fill, leaves, map_leaves, rescale
+from neuron_kit.verify.samples import fill, map_leaves, rescale
 from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
+from neuron_kit.verify.suitable import suitable_inputs
 from neuron_kit.verify.tolerance import Difference, Tolerance, coarsened, compare, default_tolerance
 
 Arguments = Mapping[str, Any]
@@ -228,7 +227,11 @@ class Trial:
         guessed = any(not use.exact or use.counts for use in flow.uses.values())
         for shrink in _SHRINKS if guessed else _SHRINKS[:1]:
             try:
-                arguments, expected = self._inputs(example, flow, in_place, shrink)
+                draw = partial(fill, example, flow, self.seed, shrink=shrink)
+                expect = partial(self._expect, in_place=in_place)
+                if not (found := suitable_inputs(example, draw, expect)):
+                    raise _not_verified("the reference gives no finite value to compare with")
+                arguments, expected = found
                 if self.runner and not guessed:
                     break
                 returned = run_simulated(self.kernel, arguments, self.target).outputs
@@ -237,29 +240,6 @@ class Trial:
                 if not guessed or shrink == _SHRINKS[-1] or not _is_out_of_bounds(fault):
                     raise
         return arguments, expected, arrays_in(self.runner(arguments) if self.runner else returned)
-
-    def _inputs(
-        self, example: Arguments, flow: Flow, in_place: list[str], shrink: int
-    ) -> tuple[Arguments, list[Array | None]]:
-        """Values on which the reference is defined: a root or a logarithm needs positive ones."""
-        floats = [
-            name
-            for name, value in example.items()
-            if any(isinstance(leaf, TensorSpec) and leaf.dtype in FLOATS for leaf in leaves(value))
-        ]
-        choices: list[Collection[str]] = [(), *itertools.combinations(floats, 1)]
-        fallback = None
-        for positive in [*choices, floats] if len(floats) > 1 else choices:
-            arguments = fill(example, flow, self.seed, positive, shrink)
-            expected = self._expect(arguments, in_place)
-            results = [each for each in expected if each is not None and each.size]
-            if any(np.isfinite(each).any() if is_float(each) else True for each in results):
-                if not any(is_float(each) and np.isnan(each).any() for each in results):
-                    return arguments, expected
-                fallback = fallback or (arguments, expected)
-        if fallback is None:
-            raise _not_verified("the reference gives no finite value to compare with")
-        return fallback
 
     def _expect(
         self, arguments: Arguments, in_place: list[str], full_precision: bool = False

@@ -44,8 +44,6 @@ class Subject:
     reference: str
     #: What `tune` sweeps.
     over: str = ""
-    #: False where the values that `verify` draws make the result grow without bound.
-    stable: bool = True
 
     def sized(self, scale: int) -> dict[str, list[int]]:
         size = self.size * scale
@@ -100,6 +98,5 @@ OUTSIDE = (
         },
         256,
         SCAN,
-        stable=False,
     ),
 )

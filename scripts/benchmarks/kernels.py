@@ -63,7 +63,7 @@ def _measure(bench: Bench, subject: Subject, scale: int) -> Iterator[Figure]:
         row("estimate", r"estimated: .* us", "estimate"),
         row("recommend", "Estimated time", "estimate", recommend=True),
         run,
-        *[verify] * subject.stable,
+        verify,
     ]
     if subject.over:
         rows += [
@@ -104,8 +104,7 @@ def _measure(bench: Bench, subject: Subject, scale: int) -> Iterator[Figure]:
     hooks = _Hooks(bench, workspace, subject, name, save)
     if subject is not ON_DEVICE:
         yield from hooks.estimate()
-    if subject.stable:
-        yield from hooks.verify(floor)
+    yield from hooks.verify(floor)
     if subject is ON_DEVICE:
         bench.run(f"{LAUNCHER} init . --sdk {bench.build_sdk()}", workspace)
         device = row("verify --device", f"(?s)matches.*{passed}", "verify", device=True)

@@ -1,0 +1,63 @@
+"""Choose input values on which a comparison with the reference means something."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from neuron_kit.arguments import TensorSpec
+from neuron_kit.nki.dtypes import FLOATS
+from neuron_kit.verify.arrays import Array, is_float
+from neuron_kit.verify.samples import leaves
+
+Arguments = Mapping[str, Any]
+Expected = list[Array | None]
+#: A result this large, from inputs near 1, has grown by feedback, and its rounding errors with it.
+_RUNAWAY = 2.0**20
+_SPREADS = (1 / 4, 1 / 16)
+
+
+def suitable_inputs(
+    example: Arguments, draw: Callable[..., Arguments], expect: Callable[[Arguments], Expected]
+) -> tuple[Arguments, Expected] | None:
+    """A root or a logarithm needs positive values, and a recurrence may need small ones."""
+    floats = [
+        name
+        for name, value in example.items()
+        if any(isinstance(leaf, TensorSpec) and leaf.dtype in FLOATS for leaf in leaves(value))
+    ]
+    choices: list[Collection[str]] = [(), *itertools.combinations(floats, 1)]
+    fallback = None
+    for positive in [*choices, floats] if len(floats) > 1 else choices:
+        arguments = draw(positive)
+        expected = expect(arguments)
+        results = [each for each in expected if each is not None and each.size]
+        if not any(np.isfinite(each).any() if is_float(each) else True for each in results):
+            continue
+        # A mask or a pole stays huge at any spread, and so keeps the first values.
+        for spread in _SPREADS if _runs_away(expected) else ():
+            smaller = draw(positive, spread=spread)
+            calmer = expect(smaller)
+            if not (_runs_away(calmer) or _has_nan(calmer)):
+                return smaller, calmer
+        if not _has_nan(expected):
+            return arguments, expected
+        fallback = fallback or (arguments, expected)
+    return fallback
+
+
+def _floats(expected: Expected) -> list[Array]:
+    return [each for each in expected if each is not None and is_float(each)]
+
+
+def _has_nan(expected: Expected) -> bool:
+    return any(np.isnan(each).any() for each in _floats(expected))
+
+
+def _runs_away(expected: Expected) -> bool:
+    sizes = (np.abs(each.astype(np.float32, copy=False)) for each in _floats(expected))
+    with np.errstate(over="ignore"):
+        return any((each > _RUNAWAY).any() for each in sizes)
