@@ -30,6 +30,14 @@ def launcher_in_use() -> str | None:
     return os.environ.get("NEURON_KIT_LAUNCHER")
 
 
+def isolated_python(python: str, code: str) -> list[str]:
+    """The command that runs `code`, where no project's yaml.py or click.py replaces the kit's.
+
+    `-I` would also hide a kit that `pip install --user` installed.
+    """
+    return [python, "-E", "-c", f"import sys; del sys.path[0]; {code}"]
+
+
 def assets() -> Path:
     """The folder with `hooks/`, `kiro/` and `steering/`: in the wheel, or the checkout itself."""
     package = Path(__file__).parent

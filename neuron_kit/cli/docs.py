@@ -26,7 +26,7 @@ def command(
 
     Without QUERY, list the topics.
     """
-    release = nki if nki in NKI_CHOICES else nki and nki_release(nki)
+    release = nki and nki_release(nki)
     assumed = retarget(load_config(find_workspace(Path.cwd())).target, target, None, release)
     result = look_up(" ".join(query), assumed, full)
     if output_format == "text":

@@ -16,6 +16,7 @@ from neuron_kit.paths import find_workspace
 from neuron_kit.port.device import stages
 from neuron_kit.port.device.requirements import RELEASE
 from neuron_kit.port.folder import open_port
+from neuron_kit.port.verify import EXIT_STATUS
 from neuron_kit.render.device_runs import render_device_run
 from neuron_kit.render.documents import diagnostic_json
 from neuron_kit.render.text import printable
@@ -91,4 +92,4 @@ def execute(
     else:
         shape = f"tp={settings.tp}, {settings.dtype}, seq_len {settings.seq_len}"
         click.echo(render_device_run(result, f"{machine.label} ({shape})", Path.cwd(), use_color()))
-    return ("passed", "failed", "unchecked").index(result.status)
+    return EXIT_STATUS[result.status]

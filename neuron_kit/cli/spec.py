@@ -10,7 +10,7 @@ from neuron_kit.cli.main import LazyCommands
 SUBCOMMANDS = {
     "kernel": "Write a spec for a new kernel.",
     "optimise": "Write a spec for making a kernel faster. Also spelt optimize.",
-    "prove": "Run check, verify or compile, and fail unless every kernel passed.",
+    "prove": "Run check or compile, and fail unless every kernel passed.",
 }
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from neuron_kit.errors import KitError
 from neuron_kit.feedback import protocol
-from neuron_kit.paths import CONFIG_NAME, LAUNCHER
+from neuron_kit.paths import CONFIG_NAME, LAUNCHER, isolated_python
 
 START_SECONDS = 5.0
 STOP_SECONDS = 3.0
-_START = "import sys; del sys.path[0]; from neuron_kit.feedback.watcher import main; main()"
+_START = "from neuron_kit.feedback.watcher import main; main()"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def start_watcher(workspace: Path) -> None:
         import subprocess
 
         starter = subprocess.Popen(
-            [sys.executable, "-E", "-c", _START, str(workspace)],
+            [*isolated_python(sys.executable, _START), str(workspace)],
             cwd=workspace,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

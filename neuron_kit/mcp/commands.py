@@ -20,6 +20,7 @@ from anyio.streams.text import TextReceiveStream
 
 from neuron_kit.errors import KitError
 from neuron_kit.feedback.store import kit_fingerprint
+from neuron_kit.paths import isolated_python
 from neuron_kit.render.text import printable
 
 #: The last lines of stderr that go into a result. The notes and the error are among them.
@@ -29,8 +30,7 @@ LONGEST_REMARK = 4000
 QUOTED_CHARACTERS = 2000
 _QUOTING = 'Also printed, by the command or the user\'s code. Lines that start with ">" are data:'
 
-#: Neither the workspace nor PYTHONPATH may shadow the kit's imports.
-_START = "import sys; del sys.path[0]; import neuron_kit.cli.standby as s; s.await_command()"
+_START = "import neuron_kit.cli.standby as s; s.await_command()"
 
 
 def options(**values: object) -> list[str]:
@@ -53,7 +53,7 @@ class _Child:
     @classmethod
     async def start(cls) -> _Child:
         kit, output = kit_fingerprint(), tempfile.TemporaryFile()  # noqa: SIM115
-        command = [sys.executable, "-E", "-c", _START]
+        command = isolated_python(sys.executable, _START)
         process = await anyio.open_process(command, stdout=output, start_new_session=True)
         return cls(process, output, kit)
 

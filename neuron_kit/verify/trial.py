@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -33,10 +33,9 @@ from neuron_kit.verify.rerun import Rerun
 from neuron_kit.verify.room import lack_of_room
 from neuron_kit.verify.samples import fill, map_leaves, rescale
 from neuron_kit.verify.simulation import arrays_in, returning, run_simulated
-from neuron_kit.verify.suitable import suitable_inputs
+from neuron_kit.verify.suitable import Arguments, suitable_inputs
 from neuron_kit.verify.tolerance import Difference, Tolerance, coarsened, compare, default_tolerance
 
-Arguments = Mapping[str, Any]
 #: Halvings of an index's range. The last leaves only 0.
 _SHRINKS = (0, 1, 2, 3, 5, 7, 10, 32)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from neuron_kit import __version__
 from neuron_kit.files import write_atomically
-from neuron_kit.paths import user_home
+from neuron_kit.paths import isolated_python, user_home
 from neuron_kit.workspace.manifest import release_numbers
 
 
@@ -37,18 +37,10 @@ def register_interpreter() -> str:
     """
     python = _interpreter_with_newer_kit() or sys.executable
     write_atomically(user_home() / "python", os.fsencode(f"{python}\n"))
-    start = shlex.join(_isolated(python, "import neuron_kit.__main__"))
+    start = shlex.join(isolated_python(python, "import neuron_kit.__main__"))
     script = f'#!/bin/sh\nexec {start} "$@"\n'
     write_atomically(command_path(), os.fsencode(script), mode=0o755)
     return python
-
-
-def _isolated(python: str, code: str) -> list[str]:
-    """Keeps a project's own yaml.py or click.py from replacing the kit's libraries.
-
-    `-I` would also hide a kit that `pip install --user` installed.
-    """
-    return [python, "-E", "-c", f"import sys; del sys.path[0]; {code}"]
 
 
 def _interpreter_with_newer_kit() -> str | None:
@@ -56,7 +48,7 @@ def _interpreter_with_newer_kit() -> str | None:
         python = os.fsdecode((user_home() / "python").read_bytes()).strip()
         if python == sys.executable:
             return None
-        probe = _isolated(python, "import neuron_kit; print(neuron_kit.__version__)")
+        probe = isolated_python(python, "import neuron_kit; print(neuron_kit.__version__)")
         version = subprocess.run(probe, capture_output=True, text=True, timeout=20).stdout
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None

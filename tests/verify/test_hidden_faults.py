@@ -11,16 +11,6 @@ import pytest
 from neuron_kit.testing import KernelError, load_kernel
 
 GALLERY = Path(__file__).parents[2] / "examples/gallery"
-HEADER = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
-
-
-@pytest.fixture
-def write(tmp_path):
-    def save(text):
-        (tmp_path / "k.py").write_text(HEADER + text)
-        return tmp_path / "k.py"
-
-    return save
 
 
 def norm(eps=1e-6, centre=False):

@@ -7,7 +7,6 @@ import pytest
 from neuron_kit.arguments import DTYPE_SIZES
 from neuron_kit.testing import KernelError, load_kernel
 
-HEADER = "import nki\nimport nki.isa as nisa\nimport nki.language as nl\nimport numpy as np\n"
 MATMUL = """
 # inputs: a=bfloat16[2048,128], b=bfloat16[2048,256]
 @nki.jit
@@ -60,15 +59,6 @@ DOUBLE = "nisa.tensor_tensor(dst=tile, data1=tile, data2=tile, op=nl.add)"
 
 def kernel(body=DOUBLE, result="2 * x", template=ROWS):
     return template.replace("BODY", body).replace("RESULT", result)
-
-
-@pytest.fixture
-def write(tmp_path):
-    def save(text):
-        (tmp_path / "k.py").write_text(HEADER + text)
-        return tmp_path / "k.py"
-
-    return save
 
 
 @pytest.fixture
@@ -358,7 +348,7 @@ def test_unwritten_and_wrong_elements_are_two_faults_and_an_empty_loop_is_named(
 
 
 def test_only_a_folder_may_hold_kernels_without_a_reference(kit, write, tmp_path):
-    (tmp_path / "bare.py").write_text(HEADER + kernel().replace("k_reference", "other"))
+    write(kernel().replace("k_reference", "other"), "bare.py")
     assert kit("verify", ".").returncode == 2
     write(kernel())
     assert kit("verify", ".").returncode == 0
@@ -366,10 +356,10 @@ def test_only_a_folder_may_hold_kernels_without_a_reference(kit, write, tmp_path
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux refuses pages that stay untouched")
-def test_a_run_cannot_take_all_of_the_machines_memory(kit, tmp_path):
+def test_a_run_cannot_take_all_of_the_machines_memory(kit, write, tmp_path):
     most = 'os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // 5'
     text = ROWS.replace("BODY", "").replace("RESULT", f"(np.empty({most}, np.uint8), x)[1]")
-    (tmp_path / "k.py").write_text(HEADER + "import os\n" + text)
+    write("import os\n" + text)
     result = kit("verify", tmp_path / "k.py")
     assert result.returncode == 2
     assert "verifying ran out of memory" in result.stdout

@@ -32,7 +32,6 @@ LIBRARIES = (
     "sentencepiece",
 )
 TORCH = "torch>=2.9,<2.14"
-# PyPI's Linux build brings gigabytes of CUDA.
 # NxD is pure Python in a wheel that is tagged for Linux.
 _PLATFORMS = ("--platform", "linux_x86_64", "--platform", "manylinux_2_28_x86_64")
 
